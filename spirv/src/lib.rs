@@ -1,0 +1,1 @@
+//! Builds Vulkan compute modules on rspirv.

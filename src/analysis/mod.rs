@@ -1,0 +1,1 @@
+//! Facts about the IR, in tables beside it.

@@ -1,0 +1,1 @@
+//! Names, types, sizes and generics; the tree to IR.

@@ -1,0 +1,242 @@
+//! Appends instructions to a region. It folds nothing: `simplify` does that.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use smallvec::smallvec;
+
+use super::*;
+
+/// Old values to new ones. A value that is not in it stands for itself.
+#[derive(Clone, Debug, Default)]
+pub struct ValueMap(IndexMap<ValueId, ValueId>);
+
+impl ValueMap {
+    pub fn get(&self, value: ValueId) -> ValueId {
+        self.0.get(&value).copied().unwrap_or(value)
+    }
+
+    pub fn get_all(&self, values: &[ValueId]) -> Values {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn contains(&self, value: ValueId) -> bool {
+        self.0.contains_key(&value)
+    }
+
+    pub fn set(&mut self, old: ValueId, new: ValueId) {
+        self.0.insert(old, new);
+    }
+
+    pub fn set_all(&mut self, old: &[ValueId], new: &[ValueId]) {
+        assert_eq!(old.len(), new.len());
+        self.0.extend(old.iter().copied().zip(new.iter().copied()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub struct Builder<'f> {
+    pub func: &'f mut Function,
+    /// New instructions go at its end.
+    pub region: RegionId,
+    /// Given to new instructions.
+    pub origin: Origin,
+}
+
+macro_rules! binary_shorthands {
+    ($($name:ident: $method:ident($op:expr)),*) => {$(
+        pub fn $name(&mut self, a: ValueId, b: ValueId) -> ValueId {
+            self.$method($op, a, b)
+        }
+    )*};
+}
+
+impl<'f> Builder<'f> {
+    pub fn new(func: &'f mut Function, region: RegionId) -> Builder<'f> {
+        Builder { func, region, origin: Origin::default() }
+    }
+
+    /// Appends an instruction that already exists.
+    pub fn push(&mut self, inst: InstId) {
+        self.func[self.region].insts.push(inst);
+    }
+
+    pub fn emit(&mut self, op: Op, args: &[ValueId], regions: &[RegionId], results: &[Scalar]) -> Values {
+        let inst = self.func.new_inst(op, args, regions, self.origin.clone());
+        self.push(inst);
+        results.iter().map(|&ty| self.func.add_result(inst, ty)).collect()
+    }
+
+    /// Appends an instruction with one result.
+    pub fn value(&mut self, op: Op, args: &[ValueId], ty: Scalar) -> ValueId {
+        self.emit(op, args, &[], &[ty])[0]
+    }
+
+    /// Appends an instruction with no result.
+    pub fn effect(&mut self, op: Op, args: &[ValueId]) {
+        self.emit(op, args, &[], &[]);
+    }
+
+    pub fn constant(&mut self, constant: Const) -> ValueId {
+        self.func.constant(constant)
+    }
+
+    /// This whole number in any type.
+    pub fn int(&mut self, ty: Scalar, value: i128) -> ValueId {
+        self.constant(Const::int(ty, value))
+    }
+
+    pub fn i32(&mut self, value: i32) -> ValueId {
+        self.int(Scalar::I32, value.into())
+    }
+
+    pub fn bool(&mut self, value: bool) -> ValueId {
+        self.int(Scalar::Bool, value.into())
+    }
+
+    pub fn unary(&mut self, op: Unary, x: ValueId) -> ValueId {
+        self.value(Op::Unary(op), &[x], self.func.ty(x))
+    }
+
+    pub fn binary(&mut self, op: Binary, a: ValueId, b: ValueId) -> ValueId {
+        self.value(Op::Binary(op), &[a, b], self.func.ty(a))
+    }
+
+    /// Applies the operator with a whole number of `a`'s type on the right.
+    pub fn binary_const(&mut self, op: Binary, a: ValueId, b: impl Into<i128>) -> ValueId {
+        let b = self.int(self.func.ty(a), b.into());
+        self.binary(op, a, b)
+    }
+
+    pub fn compare(&mut self, op: Compare, a: ValueId, b: ValueId) -> ValueId {
+        self.value(Op::Compare(op), &[a, b], Scalar::Bool)
+    }
+
+    /// Compares with a whole number of `a`'s type on the right.
+    pub fn compare_const(&mut self, op: Compare, a: ValueId, b: impl Into<i128>) -> ValueId {
+        let b = self.int(self.func.ty(a), b.into());
+        self.compare(op, a, b)
+    }
+
+    binary_shorthands!(
+        add: binary(Binary::Add), sub: binary(Binary::Sub), mul: binary(Binary::Mul), div: binary(Binary::Div),
+        rem: binary(Binary::Rem), min: binary(Binary::Min), max: binary(Binary::Max), and: binary(Binary::And),
+        or: binary(Binary::Or), eq: compare(Compare::Eq), lt: compare(Compare::Lt), le: compare(Compare::Le)
+    );
+
+    pub fn not(&mut self, x: ValueId) -> ValueId {
+        self.unary(Unary::Not, x)
+    }
+
+    pub fn select(&mut self, test: ValueId, a: ValueId, b: ValueId) -> ValueId {
+        self.value(Op::Select, &[test, a, b], self.func.ty(a))
+    }
+
+    pub fn cast(&mut self, x: ValueId, ty: Scalar) -> ValueId {
+        if self.func.ty(x) == ty { x } else { self.value(Op::Cast, &[x], ty) }
+    }
+
+    pub fn bitcast(&mut self, x: ValueId, ty: Scalar) -> ValueId {
+        if self.func.ty(x) == ty { x } else { self.value(Op::Bitcast, &[x], ty) }
+    }
+
+    pub fn array(&mut self, name: impl Into<Arc<str>>, storage: Storage, ty: Scalar, shape: &[ValueId]) -> ValueId {
+        self.value(Op::Array(ArrayDecl { name: name.into(), storage, padded_axis: None }), shape, ty)
+    }
+
+    pub fn load(&mut self, array: ValueId, indices: &[ValueId]) -> ValueId {
+        self.value(Op::Load, &[&[array], indices].concat(), self.func.ty(array))
+    }
+
+    pub fn store(&mut self, array: ValueId, indices: &[ValueId], value: ValueId) {
+        self.effect(Op::Store, &[&[array], indices, &[value]].concat());
+    }
+
+    /// Makes a region, for an instruction still to come, from what `fill` appends and returns.
+    pub fn region(&mut self, params: &[Scalar], fill: impl FnOnce(&mut Self, &[ValueId]) -> Values) -> RegionId {
+        let region = self.func.new_region();
+        let params: Values = params.iter().map(|&ty| self.func.add_param(region, ty)).collect();
+        let outer = std::mem::replace(&mut self.region, region);
+        self.func[region].yields = fill(self, &params);
+        self.region = outer;
+        region
+    }
+
+    pub fn if_else(
+        &mut self,
+        test: ValueId,
+        then: impl FnOnce(&mut Self) -> Values,
+        otherwise: impl FnOnce(&mut Self) -> Values,
+    ) -> Values {
+        let regions = [self.region(&[], |b, _| then(b)), self.region(&[], |b, _| otherwise(b))];
+        let types = self.func.types(&self.func[regions[0]].yields);
+        self.emit(Op::If, &[test], &regions, &types)
+    }
+
+    pub fn if_then(&mut self, test: ValueId, then: impl FnOnce(&mut Self)) {
+        let then = |b: &mut Self| {
+            then(b);
+            Values::new()
+        };
+        self.if_else(test, then, |_| Values::new());
+    }
+
+    /// A loop that runs all its rounds. `body` takes the index and the carried values, and gives their next values.
+    pub fn for_loop(
+        &mut self,
+        count: ValueId,
+        initial: &[ValueId],
+        body: impl FnOnce(&mut Self, ValueId, &[ValueId]) -> Values,
+    ) -> Values {
+        let args = [&[count], initial].concat();
+        let types = self.func.types(&args);
+        let region = self.region(&types, |b, params| {
+            let mut yields: Values = smallvec![b.bool(true)];
+            yields.extend(body(b, params[0], &params[1..]));
+            yields
+        });
+        self.emit(Op::For, &args, &[region], &types[1..])
+    }
+
+    /// `body` takes the indices, and gives a term for each of the fork's reduces.
+    pub fn fork(
+        &mut self,
+        fork: Fork,
+        counts: &[ValueId],
+        initial: &[ValueId],
+        body: impl FnOnce(&mut Self, &[ValueId]) -> Values,
+    ) -> Values {
+        let region = self.region(&self.func.types(counts), body);
+        self.emit(Op::Fork(fork), &[counts, initial].concat(), &[region], &self.func.types(initial))
+    }
+
+    /// Appends a copy of an instruction of this function, with its own origin, and maps its results to the copy's.
+    pub fn copy_inst(&mut self, inst: InstId, map: &mut ValueMap) -> InstId {
+        let old = self.func[inst].clone();
+        let regions: Vec<RegionId> = old.regions.iter().map(|&region| self.copy_region(region, map)).collect();
+        let copy = self.func.new_inst(old.op, &map.get_all(&old.args), &regions, old.origin);
+        for result in old.results {
+            map.set(result, self.func.add_result(copy, self.func.ty(result)));
+        }
+        self.push(copy);
+        copy
+    }
+
+    pub fn copy_region(&mut self, region: RegionId, map: &mut ValueMap) -> RegionId {
+        let types = self.func.types(&self.func[region].params);
+        self.region(&types, |b, params| b.splice(region, params, map))
+    }
+
+    /// Appends a copy of a region's instructions, with `args` for its parameters, and gives what it yields.
+    pub fn splice(&mut self, region: RegionId, args: &[ValueId], map: &mut ValueMap) -> Values {
+        let old = self.func[region].clone();
+        map.set_all(&old.params, args);
+        for inst in old.insts {
+            self.copy_inst(inst, map);
+        }
+        map.get_all(&old.yields)
+    }
+}

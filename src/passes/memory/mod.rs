@@ -1,0 +1,1 @@
+//! Lowers array accesses to offsets and words.

@@ -1,0 +1,1 @@
+//! Lowers arithmetic to what Vulkan defines.

@@ -1,0 +1,1 @@
+//! Scheduling commands, and the driver that applies them.

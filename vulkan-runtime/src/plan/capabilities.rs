@@ -1,0 +1,50 @@
+//! What a device offers, and what a plan needs.
+
+use serde::{Deserialize, Serialize};
+
+/// An optional feature of Vulkan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    Int64,
+    Float64,
+    /// 8-bit loads and stores in storage buffers.
+    Storage8,
+    /// 16-bit loads and stores in storage buffers.
+    Storage16,
+    /// 64-bit integer atomics in storage buffers.
+    Int64Atomics,
+    /// Atomic `f32` addition in storage buffers.
+    BufferFloatAdd,
+    /// Atomic `f32` addition in shared memory.
+    SharedFloatAdd,
+    /// Dot products of four bytes packed in a word.
+    PackedDot,
+    /// The `SignedZeroInfNanPreserve` mode for `f32`.
+    PreserveNan32,
+    /// The `SignedZeroInfNanPreserve` mode for `f64`.
+    PreserveNan64,
+    /// The `RoundingModeRTE` mode for `f32` and `f64`.
+    RoundToEven,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Capabilities {
+    pub features: Vec<Feature>,
+    /// The sizes at which kernels can be given full subgroups with arithmetic and shuffles, the preferred one first.
+    pub subgroup_sizes: Vec<u32>,
+    /// Invocations in a one-dimensional workgroup.
+    pub max_group_size: u32,
+    pub shared_bytes: u32,
+    pub push_constant_bytes: u32,
+    /// Storage buffers that one kernel may bind.
+    pub storage_buffers: u32,
+    /// Whether the driver ends loops silently once a subgroup has run 65,535 rounds in all.
+    pub cuts_loops: bool,
+}
+
+impl Capabilities {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+}
