@@ -70,6 +70,17 @@ impl Expr {
         })
     }
 
+    /// Whether `test` holds for any variable that this expression names.
+    pub fn any_var(&self, test: &impl Fn(u32) -> bool) -> bool {
+        match self {
+            Expr::Const(_) => false,
+            Expr::Var(var) => test(*var),
+            Expr::Binary(_, a, b) => a.any_var(test) || b.any_var(test),
+            Expr::Select(condition, a, b) => condition.any_var(test) || a.any_var(test) || b.any_var(test),
+            Expr::Wrap(_, value) | Expr::Length(value) => value.any_var(test),
+        }
+    }
+
     /// Evaluates this expression as the operand of [`Expr::Length`].
     pub fn eval_length(&self, vars: &[i128]) -> i32 {
         match self.eval(vars) {

@@ -4,13 +4,18 @@
 //! after them the bits of each lane of each parameter that has no axes. Each parameter that has axes is held by its
 //! name in [`Plan::inputs`], and is never written.
 
+mod bind;
 mod capabilities;
+mod display;
 mod expr;
+mod failure;
 mod signature;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::bind::Binding;
 pub use self::capabilities::{Capabilities, Feature};
+pub(crate) use self::display::list;
 pub use self::expr::{
     ArithmeticError, EXCESSIVE_LENGTH, Expr, MAX_LENGTH, NEGATIVE_LENGTH, Operator, UNDEFINED_LENGTH,
 };
@@ -177,4 +182,21 @@ pub enum Step {
         body: Vec<Step>,
         again: Expr,
     },
+}
+
+impl Step {
+    /// Visits each of these steps, and each step within them.
+    pub fn walk<'a>(steps: &'a [Step], visit: &mut impl FnMut(&'a Step)) {
+        for step in steps {
+            visit(step);
+            match step {
+                Step::If { then, otherwise, .. } => {
+                    Step::walk(then, visit);
+                    Step::walk(otherwise, visit);
+                }
+                Step::Loop { body, .. } => Step::walk(body, visit),
+                _ => {}
+            }
+        }
+    }
 }

@@ -1,0 +1,46 @@
+//! The flat commands that a plan's steps come to.
+
+use smallvec::SmallVec;
+
+use crate::plan::Access;
+
+/// A piece of device memory within one call, which buffer names hold in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Slot(pub u32);
+
+impl Slot {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Command {
+    Dispatch { kernel: u32, groups: u32, bindings: SmallVec<[(Slot, Access); 8]>, constants: SmallVec<[u32; 16]> },
+    Copy { to: Rows, from: Rows, rows: u64, row_bytes: u64 },
+    Upload { to: Slot, words: Vec<u32> },
+}
+
+/// One side of a copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rows {
+    pub slot: Slot,
+    pub offset: u64,
+    pub pitch: u64,
+}
+
+impl Command {
+    /// A copy of one run of bytes, between slots at these offsets.
+    pub fn copy(to: (Slot, u64), from: (Slot, u64), bytes: u64) -> Command {
+        let side = |(slot, offset)| Rows { slot, offset, pitch: bytes };
+        Command::Copy { to: side(to), from: side(from), rows: 1, row_bytes: bytes }
+    }
+
+    pub fn accesses(&self) -> SmallVec<[(Slot, Access); 8]> {
+        match self {
+            Command::Dispatch { bindings, .. } => bindings.clone(),
+            Command::Copy { to, from, .. } => smallvec::smallvec![(to.slot, Access::Write), (from.slot, Access::Read)],
+            Command::Upload { to, .. } => smallvec::smallvec![(*to, Access::Write)],
+        }
+    }
+}
