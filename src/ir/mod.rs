@@ -9,6 +9,8 @@ mod builder;
 mod constant;
 mod native;
 mod op;
+mod text;
+mod verify;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
@@ -23,6 +25,8 @@ pub use self::builder::{Builder, ValueMap};
 pub use self::constant::Const;
 pub use self::native::Native;
 pub use self::op::*;
+pub use self::text::{ParseError, parse, print_function};
+pub use self::verify::verify;
 use crate::source::Span;
 
 define_id!(FuncId, "f");
