@@ -42,12 +42,6 @@ impl Builder {
         [0, 1].map(|lane| self.extract(pair, Type::U32, lane))
     }
 
-    /// The high half of a product, by `UMulExtended` or `SMulExtended`.
-    pub fn multiply_high(&mut self, op: Op, a: Value, b: Value) -> Value {
-        let halves = self.append(op, Shape::Pair(a.ty), ids(&[a, b]));
-        self.extract(halves, a.ty, 1)
-    }
-
     /// The dot product of the bytes of two words, by `UDot`, `SDot` or `SUDot`.
     pub fn packed_dot(&mut self, op: Op, a: Value, b: Value) -> Value {
         self.require(Capability::DotProduct);

@@ -61,8 +61,6 @@ pub(crate) enum Shape {
     Main,
     Scalar(Type),
     Vector(Type, u32),
-    /// A struct of two, which some instructions give.
-    Pair(Type),
     /// An element type and a length, with no layout.
     Array(Word, u32),
     /// A buffer's contents: an array of so many lanes to an element, of this length or else of any.
@@ -122,7 +120,6 @@ impl Builder {
             Shape::Vector(ty, lanes) => {
                 (Op::TypeVector, vec![IdRef(self.type_id(Shape::Scalar(ty))), LiteralBit32(lanes)])
             }
-            Shape::Pair(ty) => (Op::TypeStruct, vec![IdRef(self.type_id(Shape::Scalar(ty))); 2]),
             Shape::Array(element, length) => return self.declare_array(element, Some(length)),
             Shape::Buffer(ty, lanes, length) => {
                 let element = self.type_id(Shape::lanes(ty, lanes));
