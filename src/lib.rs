@@ -5,6 +5,9 @@
 pub mod diagnostic;
 pub mod source;
 pub mod target;
+pub mod values;
+
+pub use tine_vulkan::{Argument, Array, Element, Scalar, f16};
 
 // The compiler's insides are open to its own tests and fuzz targets, and may change in any release.
 #[doc(hidden)]
