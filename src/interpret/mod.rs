@@ -1,5 +1,69 @@
 //! What the IR means: the constant folder's arithmetic, the device of last resort, and a checker of kernels.
+//!
+//! A function is decoded once into blocks over a flat file of registers. Forks run as loops. A dispatch runs its groups
+//! one after another, and in a group each invocation up to its next barrier or subgroup operation.
 
+mod access;
 mod arithmetic;
+mod counts;
+mod decode;
+mod dispatch;
+mod fault;
+mod machine;
+mod memory;
+mod operation;
+mod order;
+mod races;
+#[cfg(test)]
+mod tests;
+
+use tine_vulkan::Array;
 
 pub use self::arithmetic::fold;
+pub use self::counts::Counts;
+pub use self::fault::{Cause, Fault};
+use self::machine::Machine;
+use crate::ir::{Const, Module};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// A bound on the work: the rounds of loops, calls, invocations, and elements that are filled or copied.
+    pub fuel: Option<u64>,
+    /// Runs forks and kernels in an order drawn from this seed, with noise in unwritten memory, and reports whatever a
+    /// device could get wrong. It also counts what kernels do.
+    pub checked: Option<u64>,
+    /// Makes native float instructions as inexact as Vulkan lets them be, in ways drawn from the seed of `checked`.
+    pub worst_floats: bool,
+    /// Makes `Fma` round twice.
+    pub unfused: bool,
+}
+
+impl Options {
+    pub fn checked(seed: u64) -> Options {
+        Options { checked: Some(seed), ..Options::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// The entry's results, in order.
+    pub outputs: Vec<Array>,
+    /// In the checked mode, one for each kernel that was dispatched.
+    pub counts: Vec<Counts>,
+}
+
+/// Runs the entry, given its scalar parameters and those that have axes.
+pub fn run(module: &Module, scalars: &[Const], inputs: &[&Array], options: &Options) -> Result<Outcome, Fault> {
+    let mut machine = Machine::new(module, Some(inputs), *options, None);
+    machine.run_entry(scalars).map_err(|fault| *fault)?;
+    Ok(Outcome { outputs: machine.take_outputs().map_err(|fault| *fault)?, counts: machine.into_counts() })
+}
+
+/// Estimates what each kernel does from at most `groups` groups of each dispatch, on input arrays that are all zeros.
+///
+/// The scalars give the inputs' shapes. Checks that fail in kernels are ignored, since the data means nothing.
+pub fn sample_counts(module: &Module, scalars: &[Const], groups: u32, fuel: Option<u64>) -> Result<Vec<Counts>, Fault> {
+    let mut machine = Machine::new(module, None, Options { fuel, ..Options::default() }, Some(groups.max(1)));
+    machine.run_entry(scalars).map_err(|fault| *fault)?;
+    Ok(machine.into_counts())
+}
