@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use smallvec::smallvec;
 
 use super::*;
 
 /// Old values to new ones. A value that is not in it stands for itself.
 #[derive(Clone, Debug, Default)]
-pub struct ValueMap(IndexMap<ValueId, ValueId>);
+pub struct ValueMap(FastMap<ValueId, ValueId>);
 
 impl ValueMap {
     pub fn get(&self, value: ValueId) -> ValueId {
@@ -18,6 +17,12 @@ impl ValueMap {
 
     pub fn get_all(&self, values: &[ValueId]) -> Values {
         values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn apply(&self, values: &mut [ValueId]) {
+        if !self.is_empty() {
+            values.iter_mut().for_each(|value| *value = self.get(*value));
+        }
     }
 
     pub fn contains(&self, value: ValueId) -> bool {
@@ -62,6 +67,10 @@ impl<'f> Builder<'f> {
     /// Appends an instruction that already exists.
     pub fn push(&mut self, inst: InstId) {
         self.func[self.region].insts.push(inst);
+        self.func[inst].parent = self.region;
+        for region in self.func[inst].regions.clone() {
+            self.func[region].owner = Some(inst);
+        }
     }
 
     pub fn emit(&mut self, op: Op, args: &[ValueId], regions: &[RegionId], results: &[Scalar]) -> Values {
@@ -126,6 +135,31 @@ impl<'f> Builder<'f> {
         rem: binary(Binary::Rem), min: binary(Binary::Min), max: binary(Binary::Max), and: binary(Binary::And),
         or: binary(Binary::Or), eq: compare(Compare::Eq), lt: compare(Compare::Lt), le: compare(Compare::Le)
     );
+
+    /// The quotient rounded up, by a positive divisor; not positive if the dividend is not. It cannot overflow.
+    pub fn div_ceil(&mut self, dividend: ValueId, divisor: ValueId) -> ValueId {
+        let positive = self.binary_const(Binary::Max, dividend, 1);
+        let last = self.binary_const(Binary::Add, positive, -1);
+        let last = self.div(last, divisor);
+        let quotient = self.binary_const(Binary::Add, last, 1);
+        self.min(quotient, dividend)
+    }
+
+    /// `a * b + c` of integers.
+    pub fn mul_add(&mut self, a: ValueId, b: ValueId, c: ValueId) -> ValueId {
+        let product = self.mul(a, b);
+        self.add(product, c)
+    }
+
+    /// Applies each operator to the values at its place.
+    pub fn combine(&mut self, ops: &[Binary], a: &[ValueId], b: &[ValueId]) -> Values {
+        ops.iter().zip(a).zip(b).map(|((&op, &a), &b)| self.binary(op, a, b)).collect()
+    }
+
+    /// The identity of each operator, in the type of the value at its place.
+    pub fn identities(&mut self, ops: &[Binary], like: &[ValueId]) -> Values {
+        ops.iter().zip(like).map(|(&op, &value)| self.constant(Const::identity(op, self.func.ty(value)))).collect()
+    }
 
     pub fn not(&mut self, x: ValueId) -> ValueId {
         self.unary(Unary::Not, x)
@@ -201,6 +235,39 @@ impl<'f> Builder<'f> {
         self.emit(Op::For, &args, &[region], &types[1..])
     }
 
+    /// Nested loops that carry nothing, one for each count. `body` takes their indices.
+    pub fn for_nest(&mut self, counts: &[ValueId], body: impl FnOnce(&mut Self, &[ValueId])) {
+        self.for_nest_carrying(counts, &[], |b, indices, _| {
+            body(b, indices);
+            Values::new()
+        });
+    }
+
+    /// Nested loops that carry values through all their rounds.
+    pub fn for_nest_carrying(
+        &mut self,
+        counts: &[ValueId],
+        initial: &[ValueId],
+        body: impl FnOnce(&mut Self, &[ValueId], &[ValueId]) -> Values,
+    ) -> Values {
+        let (mut indices, mut carried, mut open) = (Values::new(), Values::from(initial), Vec::new());
+        let types = self.func.types(initial);
+        for &count in counts {
+            let region = self.func.new_region();
+            open.push((std::mem::replace(&mut self.region, region), [&[count], &carried[..]].concat()));
+            indices.push(self.func.add_param(region, Scalar::I32));
+            carried = types.iter().map(|&ty| self.func.add_param(region, ty)).collect();
+        }
+        let mut results = body(self, &indices, &carried);
+        for (outer, args) in open.into_iter().rev() {
+            results.insert(0, self.bool(true));
+            let region = std::mem::replace(&mut self.region, outer);
+            self.func[region].yields = results;
+            results = self.emit(Op::For, &args, &[region], &types);
+        }
+        results
+    }
+
     /// `body` takes the indices, and gives a term for each of the fork's reduces.
     pub fn fork(
         &mut self,
@@ -217,9 +284,40 @@ impl<'f> Builder<'f> {
     pub fn copy_inst(&mut self, inst: InstId, map: &mut ValueMap) -> InstId {
         let old = self.func[inst].clone();
         let regions: Vec<RegionId> = old.regions.iter().map(|&region| self.copy_region(region, map)).collect();
-        let copy = self.func.new_inst(old.op, &map.get_all(&old.args), &regions, old.origin);
-        for result in old.results {
-            map.set(result, self.func.add_result(copy, self.func.ty(result)));
+        let types = self.func.types(&old.results);
+        self.push_like(old, &types, &regions, map)
+    }
+
+    /// Like [`Builder::copy_inst`], from another function.
+    pub fn import(&mut self, from: &Function, inst: InstId, map: &mut ValueMap) -> InstId {
+        let import_region = |&region: &RegionId| {
+            self.region(&from.types(&from[region].params), |b, params| {
+                map.set_all(&from[region].params, params);
+                for &inner in &from[region].insts {
+                    b.import(from, inner, map);
+                }
+                b.import_constants(from, &from[region].yields, map);
+                map.get_all(&from[region].yields)
+            })
+        };
+        let regions: Vec<RegionId> = from[inst].regions.iter().map(import_region).collect();
+        self.import_constants(from, &from[inst].args, map);
+        self.push_like(from[inst].clone(), &from.types(&from[inst].results), &regions, map)
+    }
+
+    fn import_constants(&mut self, from: &Function, values: &[ValueId], map: &mut ValueMap) {
+        for &value in values {
+            if let Some(constant) = from.as_const(value) {
+                map.set(value, self.constant(constant));
+            }
+        }
+    }
+
+    /// Appends an instruction like `old`, but with its operands mapped and with these regions, and maps its results.
+    pub fn push_like(&mut self, old: Inst, types: &[Scalar], regions: &[RegionId], map: &mut ValueMap) -> InstId {
+        let copy = self.func.new_inst(old.op, &map.get_all(&old.args), regions, old.origin);
+        for (result, &ty) in old.results.into_iter().zip(types) {
+            map.set(result, self.func.add_result(copy, ty));
         }
         self.push(copy);
         copy

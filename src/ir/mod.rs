@@ -9,13 +9,13 @@ mod builder;
 mod constant;
 mod native;
 mod op;
+mod rewrite;
 mod text;
 mod verify;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 pub use tine_vulkan::Scalar;
 
@@ -25,6 +25,7 @@ pub use self::builder::{Builder, ValueMap};
 pub use self::constant::Const;
 pub use self::native::Native;
 pub use self::op::*;
+pub use self::rewrite::Carried;
 pub use self::text::{ParseError, parse, print_function};
 pub use self::verify::verify;
 use crate::source::Span;
@@ -33,6 +34,10 @@ define_id!(FuncId, "f");
 define_id!(RegionId, "r");
 define_id!(InstId, "i");
 define_id!(ValueId, "v");
+
+/// Maps and sets that keep their order, with a hash that is quick on ids.
+pub type FastMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+pub type FastSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
 pub type Values = SmallVec<[ValueId; 4]>;
 
@@ -60,7 +65,7 @@ pub struct Function {
     regions: Arena<RegionId, Region>,
     insts: Arena<InstId, Inst>,
     values: Arena<ValueId, Value>,
-    constants: IndexMap<Const, ValueId>,
+    constants: FastMap<Const, ValueId>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +73,8 @@ pub struct Region {
     pub params: Values,
     pub insts: Vec<InstId>,
     pub yields: Values,
+    /// The instruction that holds it. [`Builder::push`] keeps this right.
+    pub owner: Option<InstId>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +84,8 @@ pub struct Inst {
     pub results: Values,
     pub regions: SmallVec<[RegionId; 2]>,
     pub origin: Origin,
+    /// The region in which it stands. [`Builder::push`] keeps this right.
+    pub parent: RegionId,
 }
 
 /// Where an instruction came from. Passes hand it on to what they put in the instruction's place.
@@ -129,7 +138,8 @@ impl Function {
 
     /// Makes an instruction that has no results and stands in no region yet.
     pub fn new_inst(&mut self, op: Op, args: &[ValueId], regions: &[RegionId], origin: Origin) -> InstId {
-        self.insts.push(Inst { op, args: args.into(), results: Values::new(), regions: regions.into(), origin })
+        let (args, regions) = (args.into(), regions.into());
+        self.insts.push(Inst { op, args, results: Values::new(), regions, origin, parent: self.body })
     }
 
     pub fn add_result(&mut self, inst: InstId, ty: Scalar) -> ValueId {

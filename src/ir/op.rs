@@ -219,6 +219,17 @@ impl Op {
             || matches!(self, Native(native) if native.is_pure())
     }
 
+    /// About how many machine instructions it takes, not counting those in its regions.
+    pub fn cost(&self) -> u32 {
+        use self::{Binary::*, Unary::*};
+        match self {
+            Op::Unary(Sqrt | Rsqrt | Exp | Exp2 | Log | Log2) | Op::Binary(Div | Rem) => 8,
+            Op::Unary(Sin | Cos | Tan | Tanh) | Op::Binary(Pow | Atan2) => 24,
+            Op::Array(_) | Op::Bitcast => 0,
+            _ => 1,
+        }
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self, Op::For | Op::While | Op::Fork(_))
     }

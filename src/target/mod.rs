@@ -1,6 +1,7 @@
 //! A device's limits and costs, as data.
 
-use tine_vulkan::plan::{Capabilities, Feature};
+use tine_vulkan::plan::Capabilities;
+use tine_vulkan::plan::Feature::{self, *};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -8,13 +9,54 @@ pub struct Target {
     pub capabilities: Capabilities,
     /// About how many invocations keep the whole device busy.
     pub busy_invocations: u32,
+    /// How many words an invocation can keep in registers before that costs more than it gains.
+    pub registers: u32,
+    /// Whether `NMin` and `NMax` are measured to keep the language's rule for NaN.
+    pub native_min_max: bool,
 }
 
+const NVIDIA: u32 = 0x10de;
+const AMD: u32 = 0x1002;
+const INTEL: u32 = 0x8086;
+
+/// What every current desktop driver offers.
+const DESKTOP: [Feature; 7] = [Int64, Storage8, Storage16, PackedDot, PreserveNan32, RoundToEven, Int64Atomics];
+
 impl Target {
+    /// The named profiles, the most demanding first.
+    pub const NAMES: [&str; 5] = ["nvidia", "amd", "intel-dg2", "intel-dg1", "portable"];
+
+    pub fn named(name: &str) -> Option<Target> {
+        let desktop = |vendor, extra: &[Feature], subgroup_size, shared_kib: u32| {
+            let capabilities = Capabilities {
+                features: [&DESKTOP[..], extra].concat(),
+                subgroup_sizes: vec![subgroup_size],
+                max_group_size: 1024,
+                shared_bytes: shared_kib << 10,
+                push_constant_bytes: 128,
+                storage_buffers: 30,
+                cuts_loops: false,
+            };
+            Target { name: name.into(), ..Target::for_device(vendor, capabilities) }
+        };
+        Some(match name {
+            "nvidia" => desktop(NVIDIA, &[Float64, PreserveNan64, BufferFloatAdd, SharedFloatAdd], 32, 48),
+            "amd" => desktop(AMD, &[Float64, PreserveNan64], 64, 32),
+            "intel-dg2" => desktop(INTEL, &[BufferFloatAdd], 16, 64),
+            "intel-dg1" => {
+                let mut target = desktop(INTEL, &[], 16, 64);
+                target.capabilities.features.retain(|&feature| feature != Int64Atomics);
+                target
+            }
+            "portable" => Target::portable(),
+            _ => return None,
+        })
+    }
+
     /// The least that Vulkan 1.2 promises, with floats that keep NaN, and 64-bit types for programs that use them.
     pub fn portable() -> Target {
         let capabilities = Capabilities {
-            features: vec![Feature::Int64, Feature::Float64, Feature::PreserveNan32, Feature::PreserveNan64],
+            features: vec![Int64, Float64, PreserveNan32, PreserveNan64],
             subgroup_sizes: Vec::new(),
             max_group_size: 128,
             shared_bytes: 16 << 10,
@@ -22,7 +64,22 @@ impl Target {
             storage_buffers: 4,
             cuts_loops: true,
         };
-        Target { name: "portable".into(), capabilities, busy_invocations: 1 << 16 }
+        Target { name: "portable".into(), ..Target::for_device(0, capabilities) }
+    }
+
+    /// The profile of a device that is at hand, by its PCI vendor id.
+    pub fn for_device(vendor: u32, mut capabilities: Capabilities) -> Target {
+        let (busy_invocations, registers) = match vendor {
+            NVIDIA => (1 << 18, 128),
+            AMD => (1 << 17, 128),
+            INTEL => (1 << 16, 48),
+            _ => (1 << 16, 96),
+        };
+        if vendor == INTEL {
+            // Its register file is shared by the lanes, so 32 of them would leave each too few.
+            capabilities.subgroup_sizes.sort_by_key(|&size| size != 16);
+        }
+        Target { name: "device".into(), capabilities, busy_invocations, registers, native_min_max: vendor == NVIDIA }
     }
 
     pub fn has(&self, feature: Feature) -> bool {
@@ -32,5 +89,10 @@ impl Target {
     /// The size to which kernels pin their subgroups, if they may use any.
     pub fn subgroup_size(&self) -> Option<u32> {
         self.capabilities.subgroup_sizes.first().copied()
+    }
+
+    /// The greatest power of two that is at most `wanted` and fits a workgroup.
+    pub fn group_size(&self, wanted: u32) -> u32 {
+        1 << wanted.min(self.capabilities.max_group_size).ilog2()
     }
 }

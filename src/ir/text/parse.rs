@@ -92,7 +92,7 @@ impl<'s> Parser<'s> {
         self.skip_blank_lines();
         while !matches!(self.next, Some(Token::Mark("}") | Token::Word("yield"))) {
             let inst = self.inst(func)?;
-            func[region].insts.push(inst);
+            Builder::new(func, region).push(inst);
             if self.next != Some(Token::Mark("}")) {
                 self.expect(Token::Mark("\n"), "the end of the line")?;
             }

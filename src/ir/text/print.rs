@@ -51,7 +51,7 @@ impl<'f> Printer<'f> {
     }
 
     fn region(&mut self, region: RegionId, depth: usize) {
-        let Region { params, insts, yields } = &self.func[region];
+        let Region { params, insts, yields, .. } = &self.func[region];
         if !params.is_empty() {
             self.text += " (";
             self.values(params, true);
@@ -74,7 +74,7 @@ impl<'f> Printer<'f> {
     }
 
     fn inst(&mut self, inst: InstId, depth: usize) {
-        let Inst { op, args, results, regions, origin } = &self.func[inst];
+        let Inst { op, args, results, regions, origin, .. } = &self.func[inst];
         let start = self.text.len();
         // Schedules select by function only what has a label or a region, so the rest would be noise.
         let is_selectable = !origin.labels.is_empty() || !regions.is_empty();

@@ -112,7 +112,7 @@ impl<'m> Verifier<'m> {
 
     fn region(&mut self, region: RegionId, around: Surroundings<'m>) -> Verdict {
         let func = self.func;
-        let Region { params, insts, yields } = &func[region];
+        let Region { params, insts, yields, .. } = &func[region];
         let blame = |inst: Option<InstId>, fault: String| match inst {
             Some(inst) => format!("at `{}`: {fault}", print_inst(func, inst)),
             None => fault,

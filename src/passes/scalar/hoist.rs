@@ -1,0 +1,75 @@
+//! Hoists invariants: `for i { t = a * b; f(t, i) }` becomes `t = a * b; for i { f(t, i) }`.
+//!
+//! Moves pure operations, tables, and loads at constant places of arrays that the loop does not write. Other loads
+//! stay, since the loop may run no round. Nothing leaves a kernel.
+
+use crate::analysis::effects::{const_place, written_by};
+use crate::ir::*;
+
+pub fn hoist_invariants(func: &mut Function) -> bool {
+    let mut changed = false;
+    // Innermost first, so that one sweep lifts an instruction out of a whole nest.
+    func.rewrite(|b, inst| {
+        if b.func[inst].op.is_loop() {
+            let written = written_by(b.func, inst);
+            changed |= hoist_from(b, b.func.body_of(inst), inst, &written);
+        }
+        None
+    });
+    changed
+}
+
+fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastSet<ValueId>) -> bool {
+    let mut changed = false;
+    for inst in std::mem::take(&mut b.func[region].insts) {
+        let Inst { op, args, .. } = &b.func[inst];
+        let is_movable = match op {
+            Op::Load => !written.contains(&args[0]) && const_place(b.func, args[0], &args[1..]).is_some(),
+            Op::Array(decl) => matches!(decl.storage, Storage::Table(_)),
+            _ => op.is_pure(),
+        };
+        if is_movable && !args.iter().any(|&arg| b.func.is_defined_in(arg, holder)) {
+            b.push(inst);
+            changed = true;
+            continue;
+        }
+        b.func[region].insts.push(inst);
+        if b.func[inst].op == Op::If {
+            for arm in b.func[inst].regions.clone() {
+                changed |= hoist_from(b, arm, holder, written);
+            }
+        }
+    }
+    changed
+}
+
+/// Moves each pure operation that only one side of a branch uses into that side.
+pub fn sink_into_branches(func: &mut Function) -> bool {
+    let mut users: SideTable<ValueId, Vec<(InstId, Option<RegionId>)>> = SideTable::default();
+    let order: Vec<InstId> = func.walk(func.body).collect();
+    for &inst in &order {
+        func[inst].args.iter().for_each(|&arg| users[arg].push((inst, None)));
+        for &region in &func[inst].regions {
+            func[region].yields.iter().for_each(|&value| users[value].push((inst, Some(region))));
+        }
+    }
+    let mut changed = false;
+    for inst in order.into_iter().rev().filter(|&inst| func[inst].op.is_pure()).collect::<Vec<_>>() {
+        let home = func[inst].parent;
+        let mut arms = users[func[inst].results[0]].iter().map(|&(user, yielded_by)| {
+            let around = |region: &RegionId| func[*region].owner.map(|owner| func[owner].parent);
+            let regions = std::iter::successors(Some(yielded_by.unwrap_or(func[user].parent)), around);
+            let arm = regions.take_while(|&region| region != home).last();
+            arm.filter(|&arm| func[arm].owner.is_some_and(|owner| func[owner].op == Op::If))
+        });
+        if let Some(Some(arm)) = arms.next()
+            && arms.all(|other| other == Some(arm))
+        {
+            func.remove(inst);
+            func[arm].insts.insert(0, inst);
+            func[inst].parent = arm;
+            changed = true;
+        }
+    }
+    changed
+}
