@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::array::dense_bytes;
-use crate::{Array, Element, Error, Result, Scalar};
+use crate::{Array, DeviceArray, Element, Error, Result, Scalar};
 
 /// A value for a parameter or a size. Numbers, vectors such as `[f32; 3]`, slices and references to arrays convert
 /// into one, and arrays are not copied. A size takes an integer of any type.
@@ -18,6 +18,7 @@ pub struct Argument<'a> {
 pub(crate) enum Contents<'a> {
     Owned(SmallVec<[u8; 16]>),
     Borrowed(&'a [u8]),
+    Device(&'a DeviceArray),
     Absent,
 }
 
@@ -53,8 +54,8 @@ impl<'a> Argument<'a> {
         }
     }
 
-    pub(crate) fn layout(&self) -> Option<crate::layout::Layout> {
-        None
+    pub(crate) fn on_device(&self) -> Option<&'a DeviceArray> {
+        if let Contents::Device(array) = self.contents { Some(array) } else { None }
     }
 
     /// A copy of the argument, if the host holds it.
@@ -86,5 +87,11 @@ impl<'a, T: Element> From<&'a [T]> for Argument<'a> {
 impl<'a> From<&'a Array> for Argument<'a> {
     fn from(array: &'a Array) -> Self {
         Argument { contents: Contents::Borrowed(array.bytes()), ..Argument::shape_only(array.scalar(), array.shape()) }
+    }
+}
+
+impl<'a> From<&'a DeviceArray> for Argument<'a> {
+    fn from(array: &'a DeviceArray) -> Self {
+        Argument { contents: Contents::Device(array), ..Argument::shape_only(array.scalar(), array.shape()) }
     }
 }

@@ -195,6 +195,9 @@ impl<'a> Binder<'a> {
             match argument.bytes() {
                 _ if !ty.axes.is_empty() => {}
                 Some(bytes) => binding.scalars.extend(bytes.chunks(ty.scalar.bytes()).map(little_endian)),
+                None if argument.on_device().is_some() => {
+                    return refuse(format!("`{}` has no axes, so it takes a value from the host", param.name));
+                }
                 None => binding.scalars.extend((0..ty.lanes).map(|_| 0)),
             }
             binding.arguments.push(argument);

@@ -5,15 +5,19 @@
 //! name in [`Plan::inputs`], and is never written.
 
 mod bind;
+mod bundle;
 mod capabilities;
 mod display;
 mod expr;
 mod failure;
+mod needs;
 mod signature;
+mod validate;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::bind::Binding;
+pub use self::bundle::{Bundle, FORMAT_VERSION};
 pub use self::capabilities::{Capabilities, Feature};
 pub(crate) use self::display::list;
 pub use self::expr::{
@@ -36,6 +40,8 @@ pub struct Plan {
     pub signature: Signature,
     /// The profile that the plan was compiled for.
     pub target: String,
+    /// That profile's [`Capabilities::cuts_loops`]. Only a plan that has it may run loops on a driver that has it.
+    pub cuts_loops: bool,
     pub var_count: u32,
     pub buffer_count: u32,
     /// One for each parameter that has axes.

@@ -2,12 +2,14 @@
 //!
 //! The first slots are the array arguments in order, then the tables, then the status buffer if the plan has one.
 
+mod barriers;
 mod command;
 mod slots;
 mod summary;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::barriers::{Barrier, Stages, place_barriers};
 pub(crate) use self::command::{Command, Rows, Slot};
 pub use self::slots::MemoryLimits;
 use self::slots::{Slots, within};
@@ -116,7 +118,7 @@ impl<S: Sink> Tracer<'_, S> {
         for (param, argument, port) in inputs(self.plan, binding) {
             let what = || format!("`{}`", param.name);
             let wanted = admit(argument.scalar, &argument.shape, port.padded_axis, self.slots.limits, what)?;
-            let given = argument.layout().unwrap_or(wanted);
+            let given = argument.on_device().map_or(wanted, |array| array.layout);
             let slot = self.add_lasting(port.buffer, given.bytes(), what)?;
             if given != wanted {
                 misplaced.push((port.buffer, slot, given, wanted));

@@ -1,0 +1,89 @@
+//! The optional features that the runtime turns on: reading which are offered, and asking for them.
+
+use std::ffi::CStr;
+
+use ash::{ext, khr, vk};
+
+use crate::plan::Feature;
+
+/// The features of a device that must be enabled before use.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Switches {
+    pub features: Vec<Feature>,
+    pub full_subgroups: bool,
+    pub pinned_subgroups: bool,
+    pub statistics: bool,
+    pub robust_access: bool,
+}
+
+impl Switches {
+    /// # Safety
+    /// `raw` must belong to `instance`, and have Vulkan 1.2 and the `extensions`.
+    pub unsafe fn read(instance: &ash::Instance, raw: vk::PhysicalDevice, extensions: &[&CStr]) -> Switches {
+        let mut offered = Structures::default();
+        let mut chain = offered.chain(extensions);
+        // SAFETY: the chain holds only structures that the device knows.
+        unsafe { instance.get_physical_device_features2(raw, &mut chain) };
+        offered.core = chain.features;
+        let features = offered.features().into_iter().filter_map(|(feature, flag)| (*flag != 0).then_some(feature));
+        Switches {
+            features: features.collect(),
+            full_subgroups: offered.sizes.compute_full_subgroups != 0,
+            pinned_subgroups: offered.sizes.subgroup_size_control != 0,
+            statistics: offered.executables.pipeline_executable_info != 0,
+            robust_access: offered.core.robust_buffer_access != 0,
+        }
+    }
+
+    /// The structures that enable these features and no others.
+    pub fn request(&self) -> Structures {
+        let mut request = Structures::default();
+        for (feature, flag) in request.features() {
+            *flag = self.features.contains(&feature).into();
+        }
+        request.sizes.compute_full_subgroups = self.full_subgroups.into();
+        request.sizes.subgroup_size_control = self.pinned_subgroups.into();
+        request.executables.pipeline_executable_info = self.statistics.into();
+        request.core.robust_buffer_access = self.robust_access.into();
+        request
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Structures {
+    core: vk::PhysicalDeviceFeatures,
+    v11: vk::PhysicalDeviceVulkan11Features<'static>,
+    v12: vk::PhysicalDeviceVulkan12Features<'static>,
+    sizes: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
+    float_atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
+    dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
+    executables: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
+}
+
+impl Structures {
+    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 8] {
+        [
+            (Feature::Int64, &mut self.core.shader_int64),
+            (Feature::Float64, &mut self.core.shader_float64),
+            (Feature::Storage8, &mut self.v12.storage_buffer8_bit_access),
+            (Feature::Storage16, &mut self.v11.storage_buffer16_bit_access),
+            (Feature::Int64Atomics, &mut self.v12.shader_buffer_int64_atomics),
+            (Feature::BufferFloatAdd, &mut self.float_atomics.shader_buffer_float32_atomic_add),
+            (Feature::SharedFloatAdd, &mut self.float_atomics.shader_shared_float32_atomic_add),
+            (Feature::PackedDot, &mut self.dot.shader_integer_dot_product),
+        ]
+    }
+
+    /// Links the structures of Vulkan 1.2 and of these extensions. It may be called only once.
+    pub fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
+        let optional: [(&CStr, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 4] = [
+            (ext::subgroup_size_control::NAME, &mut self.sizes),
+            (ext::shader_atomic_float::NAME, &mut self.float_atomics),
+            (khr::shader_integer_dot_product::NAME, &mut self.dot),
+            (khr::pipeline_executable_properties::NAME, &mut self.executables),
+        ];
+        let head = vk::PhysicalDeviceFeatures2::default().features(self.core);
+        let present = optional.into_iter().filter(|(name, _)| extensions.contains(name));
+        present.fold(head.push_next(&mut self.v11).push_next(&mut self.v12), |chain, (_, next)| chain.push_next(next))
+    }
+}
