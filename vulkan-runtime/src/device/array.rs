@@ -77,13 +77,14 @@ impl Device {
         self.upload_as(&array.into(), None, "the array")
     }
 
-    /// Uses part of the caller's buffer as a dense array, with no copy. `range` starts at a multiple of
-    /// `minStorageBufferOffsetAlignment` and of 4, and holds the array rounded up to a positive multiple of 16 bytes.
+    /// Uses part of the caller's buffer as a dense array, with no copy. `range` is aligned for storage and
+    /// uniform bindings (256 always is), and holds the array rounded up to a positive multiple of 16 bytes.
     ///
     /// # Safety
     /// The buffer must be of this device and usable on its queue, have memory bound and the `STORAGE_BUFFER`,
-    /// `TRANSFER_SRC` and `TRANSFER_DST` usages, and hold `range`. It must outlive the array and every call that uses
-    /// it. The caller must order its own accesses with those calls, and no other array of a call may overlap a result.
+    /// `UNIFORM_BUFFER`, `TRANSFER_SRC` and `TRANSFER_DST` usages, and hold `range`. It must outlive the array and
+    /// every call that uses it. The caller must order its own accesses with those calls, and no other array of a call
+    /// may overlap a result.
     pub unsafe fn adopt_buffer(
         &self,
         buffer: vk::Buffer,
@@ -92,7 +93,7 @@ impl Device {
         shape: &[usize],
     ) -> Result<DeviceArray> {
         let layout = trace::admit(scalar, shape, None, self.info().limits, || "the buffer".into())?;
-        let (bytes, alignment) = (buffer_bytes(layout.bytes()) as u64, self.context().physical.offset_alignment.max(4));
+        let (bytes, alignment) = (buffer_bytes(layout.bytes()) as u64, self.context().physical.offset_alignment);
         if !range.start.is_multiple_of(alignment) || range.end.saturating_sub(range.start) < bytes {
             return Err(Error::Argument(format!(
                 "a buffer for `{scalar}{shape:?}` needs {bytes} bytes at a multiple of {alignment}, but has {range:?}"

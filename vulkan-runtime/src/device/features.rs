@@ -12,6 +12,8 @@ pub(crate) struct Switches {
     pub features: Vec<Feature>,
     pub full_subgroups: bool,
     pub pinned_subgroups: bool,
+    /// Subgroup operations on types of any width.
+    pub wide_subgroups: bool,
     pub statistics: bool,
     pub robust_access: bool,
 }
@@ -30,6 +32,7 @@ impl Switches {
             features: features.collect(),
             full_subgroups: offered.sizes.compute_full_subgroups != 0,
             pinned_subgroups: offered.sizes.subgroup_size_control != 0,
+            wide_subgroups: offered.v12.shader_subgroup_extended_types != 0,
             statistics: offered.executables.pipeline_executable_info != 0,
             robust_access: offered.core.robust_buffer_access != 0,
         }
@@ -44,6 +47,7 @@ impl Switches {
         request.sizes.compute_full_subgroups = self.full_subgroups.into();
         request.sizes.subgroup_size_control = self.pinned_subgroups.into();
         request.executables.pipeline_executable_info = self.statistics.into();
+        request.v12.shader_subgroup_extended_types = self.wide_subgroups.into();
         request.core.robust_buffer_access = self.robust_access.into();
         request
     }

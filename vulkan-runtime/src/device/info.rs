@@ -8,7 +8,7 @@ use ash::{ext, khr, vk};
 use super::context::translate;
 use super::features::Switches;
 use super::instance::offers;
-use crate::plan::{Capabilities, Feature, list};
+use crate::plan::{Capabilities, Feature, UNIFORM_BINDINGS, list};
 use crate::{MemoryLimits, Result};
 
 const PREFERRED_SUBGROUP_SIZE: u32 = 32;
@@ -139,7 +139,9 @@ impl Physical {
             pins_subgroups: properties.sizes.min_subgroup_size != properties.sizes.max_subgroup_size,
             timestamp_bits: queue.timestamp_valid_bits,
             nanoseconds_per_tick: core.limits.timestamp_period.into(),
-            offset_alignment: core.limits.min_storage_buffer_offset_alignment,
+            offset_alignment: (core.limits.min_storage_buffer_offset_alignment)
+                .max(core.limits.min_uniform_buffer_offset_alignment)
+                .max(4),
             cache_key: [bytemuck::cast_slice(&ids), &core.pipeline_cache_uuid[..]].concat(),
         }))
     }
@@ -171,6 +173,7 @@ impl Properties {
         let compute = vk::ShaderStageFlags::COMPUTE;
         let ops = Ops::BASIC | Ops::VOTE | Ops::ARITHMETIC | Ops::BALLOT | Ops::SHUFFLE | Ops::SHUFFLE_RELATIVE;
         let is_usable = switches.full_subgroups
+            && switches.wide_subgroups
             && self.v11.subgroup_supported_stages.contains(compute)
             && self.v11.subgroup_supported_operations.contains(ops);
         let (least, most) = (self.sizes.min_subgroup_size, self.sizes.max_subgroup_size);
@@ -230,7 +233,7 @@ fn describe(
             push_constant_bytes: limits.max_push_constants_size,
             storage_buffers: (limits.max_per_stage_descriptor_storage_buffers)
                 .min(limits.max_descriptor_set_storage_buffers)
-                .min(limits.max_per_stage_resources),
+                .min(limits.max_per_stage_resources.saturating_sub(UNIFORM_BINDINGS as u32)),
             cuts_loops: v12.driver_id == vk::DriverId::MESA_LLVMPIPE
                 && mesa_version(&version) < Some(MESA_WITH_WHOLE_LOOPS),
         },

@@ -89,7 +89,7 @@ struct Buffer {
 impl Buffer {
     fn new(context: &Arc<Context>, place: Place, bytes: u64) -> Result<Buffer> {
         use vk::BufferUsageFlags as Usage;
-        let usage = Usage::STORAGE_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         let (device, info) = (context.raw(), vk::BufferCreateInfo::default().size(bytes).usage(usage));
         // SAFETY: the size is positive.
         let handle = context.own(unsafe { device.create_buffer(&info, None) }, "creating a buffer")?;

@@ -93,8 +93,9 @@ pub struct RawDevice {
     pub queue_family: u32,
     /// The features that the device was created with. Float modes need no enabling, and need not be listed.
     pub features: Vec<Feature>,
-    /// Whether the device was created with `subgroupSizeControl` and `computeFullSubgroups`.
-    pub subgroup_size_control: bool,
+    /// Whether the device was created with `subgroupSizeControl`, `computeFullSubgroups` and
+    /// `shaderSubgroupExtendedTypes`.
+    pub subgroups: bool,
 }
 
 impl Device {
@@ -147,7 +148,7 @@ impl Device {
         let mut physical = physical.ok_or_else(unfit)?;
         let (capabilities, switched) = (&mut physical.info.capabilities, &physical.switches.features);
         capabilities.features.retain(|feature| raw.features.contains(feature) || !switched.contains(feature));
-        capabilities.subgroup_sizes.retain(|_| raw.subgroup_size_control);
+        capabilities.subgroup_sizes.retain(|_| raw.subgroups);
         physical.switches.statistics = false;
         let device = Logical { raw: raw.device, instance: Instance::borrowed(raw.instance), is_owned: false };
         Ok(Device::new(Context::new(device, physical, raw.queue)?, options))

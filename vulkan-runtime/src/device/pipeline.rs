@@ -11,7 +11,7 @@ use super::cache::CacheFile;
 use super::context::{Context, Owned};
 use super::info::text;
 use crate::Result;
-use crate::plan::Kernel;
+use crate::plan::{Access, Kernel};
 
 pub(crate) struct Pipeline {
     pub handle: Owned<vk::Pipeline>,
@@ -93,9 +93,9 @@ impl Pipeline {
         const ACTION: &str = "compiling a kernel";
         context.ensure_alive()?;
         let (device, compute) = (context.raw(), vk::ShaderStageFlags::COMPUTE);
-        let storage = vk::DescriptorSetLayoutBinding::default().descriptor_type(vk::DescriptorType::STORAGE_BUFFER);
-        let storage = storage.descriptor_count(1).stage_flags(compute);
-        let bindings: Vec<_> = (0..kernel.bindings.len() as u32).map(|binding| storage.binding(binding)).collect();
+        let one = vk::DescriptorSetLayoutBinding::default().descriptor_count(1).stage_flags(compute);
+        let binding = |(at, &access)| one.binding(at).descriptor_type(descriptor_type(access));
+        let bindings: Vec<_> = (0..).zip(&kernel.bindings).map(binding).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         // SAFETY: the bindings are distinct, and within the device's limit.
         let set_layout = context.own(unsafe { device.create_descriptor_set_layout(&info, None) }, ACTION)?;
@@ -127,6 +127,10 @@ impl Pipeline {
         let handle = context.own(created.map(|pipelines| pipelines[0]).map_err(|(_, result)| result), ACTION)?;
         Ok(Pipeline { handle, layout, set_layout })
     }
+}
+
+pub(super) fn descriptor_type(access: Access) -> vk::DescriptorType {
+    if access == Access::Uniform { vk::DescriptorType::UNIFORM_BUFFER } else { vk::DescriptorType::STORAGE_BUFFER }
 }
 
 type ReportApi = khr::pipeline_executable_properties::Device;

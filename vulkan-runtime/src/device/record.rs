@@ -10,10 +10,10 @@ use ash::vk;
 
 use super::context::{Context, Owned};
 use super::memory::{Memory, Place, Pool, Span};
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, descriptor_type};
 use crate::Result;
 use crate::array::little_endian;
-use crate::plan::{GRID_WIDTH, STATUS_WORDS};
+use crate::plan::{Access, GRID_WIDTH, STATUS_WORDS, UNIFORM_BYTES};
 use crate::trace::{Barrier, Command, Slot, Stages, place_barriers};
 
 const FETCHED_AT: usize = (4 * STATUS_WORDS).next_multiple_of(8);
@@ -76,7 +76,7 @@ pub(crate) struct Receipt {
 pub(crate) struct Recorder {
     context: Arc<Context>,
     receipt: Memory,
-    /// With the number of sets, and of descriptors, that it has room for.
+    /// With the number of sets, and of descriptors of each type, that it has room for.
     descriptors: Option<(Owned<vk::DescriptorPool>, u32)>,
     queries: Option<Owned<vk::QueryPool>>,
 }
@@ -164,9 +164,8 @@ impl Recorder {
         let (mut places, mut distinct) = (HashMap::new(), Vec::new());
         let place_of = |command| match command {
             &Command::Dispatch { kernel, ref bindings, .. } if !bindings.is_empty() => {
-                let slots: Vec<Slot> = bindings.iter().map(|&(slot, _)| slot).collect();
-                Some(*places.entry((kernel, slots)).or_insert_with_key(|key| {
-                    distinct.push(key.clone());
+                Some(*places.entry((kernel, bindings)).or_insert_with_key(|key| {
+                    distinct.push(*key);
                     distinct.len() - 1
                 }))
             }
@@ -177,21 +176,26 @@ impl Recorder {
             return Ok(vec![None; places.len()]);
         }
         // SAFETY: no earlier recording is pending.
-        let pool = unsafe { self.empty_descriptor_pool(distinct.iter().map(|(_, slots)| slots.len() as u32).sum()) }?;
+        let pool =
+            unsafe { self.empty_descriptor_pool(distinct.iter().map(|(_, bindings)| bindings.len() as u32).sum()) }?;
         let device = self.context.raw();
         let layouts: Vec<_> = distinct.iter().map(|&(kernel, _)| pipeline(kernel).set_layout.raw).collect();
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
         // SAFETY: the pool is ours alone, and the layouts are alive.
         let sets = self.context.check(unsafe { device.allocate_descriptor_sets(&info) }, "binding buffers")?;
-        for (&set, (_, slots)) in sets.iter().zip(&distinct) {
-            let describe =
-                |Span { buffer, offset, bytes, .. }| [vk::DescriptorBufferInfo { buffer, offset, range: bytes }];
-            let buffers: Vec<_> = slots.iter().map(|&slot| describe(batch.span(slot))).collect();
-            let write =
-                vk::WriteDescriptorSet::default().dst_set(set).descriptor_type(vk::DescriptorType::STORAGE_BUFFER);
-            let writes: Vec<_> =
-                (0..).zip(&buffers).map(|(at, info)| write.dst_binding(at).buffer_info(info)).collect();
-            // SAFETY: the set is new, and each span is aligned and within the storage range.
+        for (&set, (_, bindings)) in sets.iter().zip(&distinct) {
+            let describe = |&(slot, access): &(Slot, Access)| {
+                let Span { buffer, offset, bytes, .. } = batch.span(slot);
+                let range = if access == Access::Uniform { bytes.min(UNIFORM_BYTES as u64) } else { bytes };
+                (descriptor_type(access), [vk::DescriptorBufferInfo { buffer, offset, range }])
+            };
+            let buffers: Vec<_> = bindings.iter().map(describe).collect();
+            let write = vk::WriteDescriptorSet::default().dst_set(set);
+            let writes = (0..)
+                .zip(&buffers)
+                .map(|(at, (ty, info))| write.dst_binding(at).descriptor_type(*ty).buffer_info(info));
+            let writes: Vec<_> = writes.collect();
+            // SAFETY: the set is new, and each span is aligned and within the range of its type.
             unsafe { device.update_descriptor_sets(&writes, &[]) };
         }
         Ok(places.into_iter().map(|place| Some(sets[place?])).collect())
@@ -207,7 +211,8 @@ impl Recorder {
             return self.context.check(reset, "binding buffers").map(|()| pool.raw);
         }
         let room = descriptors.next_power_of_two();
-        let sizes = [vk::DescriptorPoolSize { ty: vk::DescriptorType::STORAGE_BUFFER, descriptor_count: room }];
+        let size = |access| vk::DescriptorPoolSize { ty: descriptor_type(access), descriptor_count: room };
+        let sizes = [Access::Read, Access::Uniform].map(size);
         let info = vk::DescriptorPoolCreateInfo::default().max_sets(room).pool_sizes(&sizes);
         // SAFETY: the counts are positive.
         let pool = self.context.own(unsafe { device.create_descriptor_pool(&info, None) }, "binding buffers")?;
@@ -232,7 +237,7 @@ impl From<Stages> for Scope {
         let mut scope = Scope(Default::default(), Default::default());
         if stages.compute {
             scope.0 |= vk::PipelineStageFlags::COMPUTE_SHADER;
-            scope.1 |= vk::AccessFlags::SHADER_READ | vk::AccessFlags::SHADER_WRITE;
+            scope.1 |= vk::AccessFlags::SHADER_READ | vk::AccessFlags::UNIFORM_READ | vk::AccessFlags::SHADER_WRITE;
         }
         if stages.transfer {
             scope.0 |= vk::PipelineStageFlags::TRANSFER;

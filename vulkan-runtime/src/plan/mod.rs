@@ -32,6 +32,10 @@ pub const ROW_MULTIPLE: usize = 4;
 pub const BUFFER_MULTIPLE: usize = 16;
 /// A dispatch of `n` groups is launched as `[min(n, GRID_WIDTH), ceil(n / GRID_WIDTH), 1]`; kernels skip the excess.
 pub const GRID_WIDTH: u32 = 65_535;
+/// The most bytes that a uniform binding shows.
+pub const UNIFORM_BYTES: usize = 16 << 10;
+/// The most uniform bindings in one kernel, which is what every device allows.
+pub const UNIFORM_BINDINGS: usize = 12;
 /// The words of the status buffer: the failure's place plus one, then the low and high words of two values.
 pub const STATUS_WORDS: usize = 5;
 
@@ -89,17 +93,19 @@ pub struct Kernel {
     pub private_array_bytes: u32,
     /// Run-time checks left in the code.
     pub checks: u32,
-    /// The storage buffers of descriptor set 0, by binding.
+    /// The buffers of descriptor set 0, by binding.
     pub bindings: Vec<Access>,
     pub push_constant_words: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
     Read,
     /// Written, and perhaps read.
     Write,
+    /// Read, and bound as a uniform buffer: the kernel sees at most the first [`UNIFORM_BYTES`].
+    Uniform,
 }
 
 /// A way in which a call can fail.

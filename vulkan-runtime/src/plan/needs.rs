@@ -1,6 +1,6 @@
 //! Whether a device can run a plan.
 
-use super::{Capabilities, Feature, Kernel, Plan};
+use super::{Access, Capabilities, Feature, Kernel, Plan, UNIFORM_BINDINGS};
 use crate::{Error, Result};
 
 const OP_LOOP_MERGE: u16 = 246;
@@ -46,11 +46,13 @@ impl Plan {
         if capabilities.cuts_loops && !self.cuts_loops && kernel.opcodes().any(|opcode| opcode == Some(OP_LOOP_MERGE)) {
             return Some("a driver that runs long loops to their end".into());
         }
+        let uniforms = kernel.bindings.iter().filter(|&&access| access == Access::Uniform).count() as u32;
         let limits = [
+            (uniforms, UNIFORM_BINDINGS as u32, "uniform buffers in a kernel"),
             (kernel.group_size, capabilities.max_group_size, "invocations in a workgroup"),
             (kernel.shared_bytes, capabilities.shared_bytes, "bytes of shared memory"),
             (kernel.push_constant_words.saturating_mul(4), capabilities.push_constant_bytes, "bytes of push constants"),
-            (kernel.bindings.len() as u32, capabilities.storage_buffers, "storage buffers in a kernel"),
+            (kernel.bindings.len() as u32 - uniforms, capabilities.storage_buffers, "storage buffers in a kernel"),
         ];
         let (needed, available, unit) = limits.into_iter().find(|(needed, available, _)| needed > available)?;
         Some(format!("{needed} {unit} rather than {available}"))

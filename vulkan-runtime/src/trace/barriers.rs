@@ -34,7 +34,7 @@ pub(crate) fn place_barriers(commands: &[Command], slot_count: usize) -> Vec<Opt
     for command in commands {
         let accesses = command.accesses();
         let depends = accesses.iter().any(|&(slot, access)| match access {
-            Access::Read => last_written[slot.index()] == stretch,
+            Access::Read | Access::Uniform => last_written[slot.index()] == stretch,
             Access::Write => last_used[slot.index()] == stretch,
         });
         barriers.push(depends.then(|| Barrier { from: std::mem::take(&mut from), to: Stages::default() }));
