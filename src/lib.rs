@@ -1,13 +1,43 @@
 //! Tine compiles plain sequential loops over arrays into fused Vulkan kernels.
+//!
+//! Load a [`Program`], open a [`Device`], and call the one on the other with named [`Argument`]s:
+//!
+//! ```
+//! use tine::{Argument, Device, Program};
+//!
+//! let program = Program::from_source(
+//!     "pub fn row_sums<n, m>(a: f32[n, m], gain: f32 = 1.0) -> f32[n] {
+//!         [for y in 0..n => gain * sum(a[y])]
+//!     }",
+//! )?;
+//! let a = Argument::slice(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! let results = program.call(&Device::auto(), &[("a", a), ("gain", 10f32.into())])?;
+//! assert_eq!(results[0].to_vec(), Some(vec![30f32, 70.0]));
+//! # Ok::<(), tine::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | choose an entry or a [`Target`] | [`Compiler`] |
+//! | keep arrays on the device, or call without waiting | [`Program::on`], which gives a [`vulkan::Program`] |
+//! | ship kernels without the compiler | [`Program::build`], and the `tine-vulkan` crate |
+//! | see the kernels, and the loops that stay sequential | [`Program::compile`] |
+//! | read and write `.npy` files | [`values`] |
+//!
+//! The default feature `cli` builds the command. A library has no need of it.
 
 #![forbid(unsafe_code)]
 
+mod api;
 pub mod diagnostic;
 pub mod source;
 pub mod target;
 pub mod values;
 
-pub use tine_vulkan::{Argument, Array, Element, Scalar, f16};
+pub use tine_vulkan::{self as vulkan, Argument, Array, Element, Scalar, f16, plan};
+
+pub use self::api::*;
+pub use self::target::Target;
 
 // The compiler's insides are open to its own tests and fuzz targets, and may change in any release.
 #[doc(hidden)]

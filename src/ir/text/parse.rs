@@ -1,6 +1,7 @@
 //! Reads the text form. What it gives is well formed only if [`verify`](crate::ir::verify) says so.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use logos::Logos;
@@ -13,10 +14,10 @@ use crate::ir::*;
 const MAX_DEPTH: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{line}:{column}: {message}")]
+#[error("{message}, at bytes {bytes:?}")]
 pub struct ParseError {
-    pub line: usize,
-    pub column: usize,
+    /// The token at which reading stopped.
+    pub bytes: Range<usize>,
     pub message: String,
 }
 
@@ -229,9 +230,8 @@ impl<'s> Parser<'s> {
     }
 
     fn fail<T>(&self, message: impl Into<String>) -> Result<T> {
-        let source = self.lexer.source();
-        let before = &source[..source.floor_char_boundary(self.lexer.span().start)];
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Err(ParseError { line: before.matches('\n').count() + 1, column, message: message.into() })
+        let (source, Range { start, end }) = (self.lexer.source(), self.lexer.span());
+        let bytes = source.floor_char_boundary(start)..source.ceil_char_boundary(end);
+        Err(ParseError { bytes, message: message.into() })
     }
 }

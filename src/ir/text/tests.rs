@@ -54,11 +54,11 @@ fn values_are_renumbered_in_order() {
 #[test]
 fn errors_name_the_place() {
     let error = |text: &str| parse(text).unwrap_err().to_string();
-    assert_eq!(error(""), "1:1: expected `fn`");
-    assert_eq!(error("fn f {\n  fill %7, 0\n}"), "2:8: `%7` is neither defined nor a constant");
-    assert_eq!(error("fn f {\n  fill 256:u8\n}"), "2:8: `256:u8` is neither defined nor a constant");
-    assert_eq!(error("fn f { update[eq] }"), "1:19: `update[eq]` is not an operation");
-    assert!(error(&format!("fn f{}", "[a".repeat(100_000))).ends_with("nesting is deeper than 1000"));
+    assert_eq!(error(""), "expected `fn`, at bytes 0..0");
+    assert_eq!(error("fn f {\n  fill %7, 0\n}"), "`%7` is neither defined nor a constant, at bytes 14..16");
+    assert_eq!(error("fn f {\n  fill 256:u8\n}"), "`256:u8` is neither defined nor a constant, at bytes 14..20");
+    assert_eq!(error("fn f { update[eq] }"), "`update[eq]` is not an operation, at bytes 18..19");
+    assert!(error(&format!("fn f{}", "[a".repeat(100_000))).starts_with("nesting is deeper than 1000"));
 }
 
 #[test]

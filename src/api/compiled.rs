@@ -1,0 +1,96 @@
+//! A program compiled for one target, and what can be said of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::pending::{emit, pipeline, report};
+use super::{Error, ErrorKind, Result, entry_scalars, with_deep_stack};
+use crate::check::Checked;
+use crate::diagnostic::Diagnostic;
+use crate::ir::Op;
+use crate::plan::{Binding, Plan};
+use crate::source::{Position, Sources, Span};
+use crate::target::Target;
+use crate::vulkan;
+
+/// A loop that is over after this many rounds costs too little to mention.
+const SHORT_LOOP: u64 = 1024;
+
+/// What [`Program::compile`](crate::Program::compile) gives: a plan, and how it came about.
+///
+/// ```
+/// let program = tine::Program::from_source("pub fn squares<n>() -> i32[n] { [for i in 0..n => i * i] }")?;
+/// let compiled = program.compile(&tine::Target::portable(), &[])?;
+/// let binding = program.signature().bind(&[("n", 100_000.into())])?;
+/// assert_eq!(compiled.plan().summarize(&binding)?.dispatches, 1);
+/// assert!(compiled.sequential_loops(&binding)?.is_empty());
+/// # Ok::<(), tine::Error>(())
+/// ```
+pub struct Compiled {
+    plan: Plan,
+    stages: pipeline::Compiled,
+    target: Target,
+    sources: Arc<Sources>,
+}
+
+/// A loop of the source that a handful of invocations run while the rest of the device is idle.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SequentialLoop {
+    /// A place in [`Compiled::sources`].
+    pub span: Span,
+    pub reason: String,
+    /// `None` if it depends on the data.
+    pub rounds: Option<u64>,
+}
+
+impl Compiled {
+    pub(super) fn new(checked: &Checked, sources: &Arc<Sources>, target: &Target) -> Result<Compiled> {
+        let refusal = |error| Error::in_program(error, sources);
+        with_deep_stack(|| {
+            let stages = pipeline::compile(checked.module.clone(), target).map_err(refusal)?;
+            let plan = emit::emit(&stages.module, &checked.signature, sources, target).map_err(refusal)?;
+            Ok(Compiled { plan, stages, target: target.clone(), sources: sources.clone() })
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// The commands that the scheduler chose, as the text of a schedule.
+    pub fn schedule(&self) -> String {
+        self.stages.commands.iter().map(|command| format!("{command}\n")).collect()
+    }
+
+    /// The loops that stay sequential for these arguments, unless they are known to have at most 1,024 rounds.
+    pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
+        let scalars = entry_scalars(&self.plan.signature, binding);
+        let loops = with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))?;
+        let long = loops.into_iter().filter(|found| found.rounds.is_none_or(|rounds| rounds > SHORT_LOOP));
+        Ok(long.map(|found| SequentialLoop { span: found.span, reason: found.reason, rounds: found.rounds }).collect())
+    }
+
+    /// Adds the source line to an error from running this plan, which knows only the position of a failed check.
+    pub fn locate(&self, error: vulkan::Error) -> Error {
+        let vulkan::Error::Failed { failure, values } = &error else { return error.into() };
+        let position = Some(Position { file: &failure.file, line: failure.line, column: failure.column });
+        let func = &self.stages.module.functions[self.stages.module.entry];
+        let mut checks = func.walk(func.body).map(|inst| &func[inst]).filter(|inst| {
+            matches!(inst.op, Op::Check(_) | Op::Report(_)) && self.sources.position(inst.origin.span) == position
+        });
+        let Some(check) = checks.next() else { return error.into() };
+        let diagnostic = Diagnostic::error(failure.reason.message(values)).label(check.origin.span, "");
+        Error::located(ErrorKind::Failed, vec![diagnostic], &self.sources)
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Compiled(`{}` for {})", self.plan.signature, self.target.name)
+    }
+}

@@ -1,0 +1,158 @@
+//! `tine explain`.
+
+use serde::{Serialize, Serializer};
+use tine::diagnostic::Diagnostic;
+use tine::vulkan::{DriverReport, KernelUse, Statistic};
+use tine::{Compiled, Result, SequentialLoop};
+
+use super::options::{Call, Placement};
+use super::terminal::{self, count};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    entry: String,
+    target: &'a str,
+    device: Option<&'a str>,
+    dispatches: u64,
+    /// Whether the host steers by values from the device, so that `dispatches` counts one round of such a loop.
+    depends_on_data: bool,
+    device_bytes: u64,
+    sequential: Vec<Sequential<'a>>,
+    kernels: Vec<Kernel<'a>>,
+}
+
+#[derive(Serialize)]
+struct Sequential<'a> {
+    file: &'a str,
+    line: u32,
+    column: u32,
+    reason: String,
+    rounds: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    name: &'a str,
+    dispatches: u64,
+    workgroup_size: [u32; 3],
+    /// Of its largest dispatch, as are the invocations.
+    workgroups: u32,
+    invocations: u64,
+    subgroup_size: Option<u32>,
+    shared_bytes: u32,
+    private_array_bytes: u32,
+    checks: u32,
+    #[serde(serialize_with = "as_object")]
+    driver: Vec<(String, Statistic)>,
+    #[serde(serialize_with = "as_object", skip_serializing_if = "Vec::is_empty")]
+    assembly: Vec<(String, String)>,
+}
+
+fn as_object<S: Serializer>(pairs: &[(String, impl Serialize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
+}
+
+pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -> Result<String> {
+    let (program, inputs) = call.load(placement.target.as_ref())?;
+    let arguments = inputs.arguments();
+    let binding = program.signature().bind_partial(&arguments)?;
+    let device = placement.device_to_describe()?;
+    let compiled = program.compile(&program.target(device.as_ref()), &arguments)?;
+    let plan = compiled.plan();
+    let summary = plan.summarize(&binding).map_err(|error| compiled.locate(error))?;
+    let reports = match &device {
+        Some(device) => program.on(device, &arguments)?.driver_reports(assembly)?,
+        None => Vec::new(),
+    };
+    if assembly && !plan.kernels.is_empty() && reports.iter().all(|report| report.listings.is_empty()) {
+        let cause = if device.is_some() { "this driver shows none" } else { "it comes from a device's driver" };
+        terminal::warn(Diagnostic::warning(format!("there is no machine code to show: {cause}")));
+    }
+    let report = Report {
+        entry: plan.signature.to_string(),
+        target: &plan.target,
+        device: device.as_ref().map(|device| device.info().name.as_str()),
+        dispatches: summary.dispatches,
+        depends_on_data: summary.fetches,
+        device_bytes: summary.peak_bytes,
+        sequential: compiled
+            .sequential_loops(&binding)?
+            .into_iter()
+            .map(|found| Sequential::new(&compiled, found))
+            .collect(),
+        kernels: summary.kernels.iter().map(|used| Kernel::new(&compiled, used, &reports)).collect(),
+    };
+    Ok(if json { terminal::json(&report) } else { report.text() })
+}
+
+impl Report<'_> {
+    fn text(&self) -> String {
+        let on = self.device.map(|name| format!(", on {name}")).unwrap_or_default();
+        let rounds = if self.depends_on_data { " (with one round of each loop that the data ends)" } else { "" };
+        let (dispatches, memory) = (count(self.dispatches, "dispatch"), bytes(self.device_bytes));
+        let mut text =
+            format!("{}\ntarget `{}`{on}\n{dispatches}{rounds}, {memory} of device memory\n", self.entry, self.target);
+        for kernel in &self.kernels {
+            text += &kernel.text();
+        }
+        text += if self.sequential.is_empty() { "\nno long loop is sequential\n" } else { "\nsequential loops\n" };
+        for Sequential { file, line, column, reason, rounds } in &self.sequential {
+            let rounds = rounds.map(|rounds| format!(" ({})", count(rounds, "round"))).unwrap_or_default();
+            text += &format!("  {file}:{line}:{column}{rounds}: {reason}\n");
+        }
+        text
+    }
+}
+
+impl<'a> Sequential<'a> {
+    fn new(compiled: &'a Compiled, SequentialLoop { span, reason, rounds, .. }: SequentialLoop) -> Self {
+        let (file, line, column) =
+            compiled.sources().position(span).map_or(("", 0, 0), |at| (at.file, at.line, at.column));
+        Sequential { file, line, column, reason, rounds }
+    }
+}
+
+impl<'a> Kernel<'a> {
+    fn new(compiled: &'a Compiled, used: &KernelUse, reports: &[DriverReport]) -> Self {
+        let kernel = &compiled.plan().kernels[used.kernel as usize];
+        let DriverReport { statistics, listings } = reports.get(used.kernel as usize).cloned().unwrap_or_default();
+        Kernel {
+            name: &kernel.name,
+            dispatches: used.dispatches,
+            workgroup_size: [kernel.group_size, 1, 1],
+            workgroups: used.groups,
+            invocations: u64::from(used.groups) * u64::from(kernel.group_size),
+            subgroup_size: kernel.subgroup_size,
+            shared_bytes: kernel.shared_bytes,
+            private_array_bytes: kernel.private_array_bytes,
+            checks: kernel.checks,
+            driver: statistics,
+            assembly: listings,
+        }
+    }
+
+    fn text(&self) -> String {
+        let (dispatches, groups) = (count(self.dispatches, "dispatch"), count(self.workgroups.into(), "workgroup"));
+        let subgroups = self.subgroup_size.map(|size| format!(", in subgroups of {size}")).unwrap_or_default();
+        let (shared, private) = (bytes(self.shared_bytes.into()), bytes(self.private_array_bytes.into()));
+        let mut text = format!("\nkernel {}\n", self.name);
+        text += &format!("  {dispatches} of {groups} of {}{subgroups}\n", self.workgroup_size[0]);
+        text += &format!("  {shared} shared, {private} of private arrays, {}\n", count(self.checks.into(), "check"));
+        for (name, value) in &self.driver {
+            text += &format!("  {name}: {value}\n");
+        }
+        for (name, listing) in &self.assembly {
+            text += &format!("\n  -- {name}\n{}\n", listing.trim_end());
+        }
+        text
+    }
+}
+
+fn bytes(count: u64) -> String {
+    match count.checked_ilog(1024).unwrap_or(0).min(3) {
+        0 => format!("{count} B"),
+        power => {
+            format!("{:.1} {}", count as f64 / 1024f64.powi(power as i32), ["KiB", "MiB", "GiB"][power as usize - 1])
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Writes results. What cannot be written is refused before the run, and no old file is touched until all are ready.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+use tine::Array;
+use tine::diagnostic::Diagnostic;
+use tine::plan::{Signature, ValueType};
+use tine::values::npy;
+
+use super::picture::Encoding;
+use super::terminal;
+
+/// Where one result goes.
+pub struct Output {
+    /// As the user wrote it.
+    name: PathBuf,
+    /// With links followed, so that the rename replaces the file and not a link to it.
+    path: PathBuf,
+    /// A `.npy` file has none.
+    image: Option<Encoding>,
+}
+
+/// Checks that each result, of these shapes, can be written to its path.
+pub fn prepare(paths: &[PathBuf], signature: &Signature, shapes: &[Vec<usize>]) -> Result<Vec<Output>, Diagnostic> {
+    if !paths.is_empty() && paths.len() != shapes.len() {
+        let (results, given) = (terminal::count(shapes.len() as u64, "result"), paths.len());
+        return Err(Diagnostic::error(format!(
+            "`{}` has {results}, but the number of `-o` is {given}",
+            signature.name
+        ))
+        .help("give one `-o` for each result, in order, or none to print them"));
+    }
+    let mut outputs: Vec<Output> = Vec::new();
+    for ((name, ty), shape) in paths.iter().zip(&signature.results).zip(shapes) {
+        let refusal = |cause| {
+            Diagnostic::error(format!("cannot write `{}` to `{}`: {cause}", signature.spell_type(ty), name.display()))
+        };
+        let output = Output::new(name, ty, shape).map_err(refusal)?;
+        if outputs.iter().any(|earlier| earlier.path == output.path) {
+            return Err(refusal("an earlier result goes there too".into()));
+        }
+        outputs.push(output);
+    }
+    Ok(outputs)
+}
+
+pub fn write(outputs: &[Output], results: &[Array]) -> Result<(), Diagnostic> {
+    let failure =
+        |output: &Output, cause| Diagnostic::error(format!("cannot write `{}`: {cause}", output.name.display()));
+    let drafts =
+        outputs.iter().zip(results).map(|(output, array)| output.draft(array).map_err(|cause| failure(output, cause)));
+    for (output, draft) in outputs.iter().zip(drafts.collect::<Result<Vec<_>, _>>()?) {
+        draft.persist(&output.path).map_err(|cause| failure(output, cause.error.into()))?;
+    }
+    Ok(())
+}
+
+impl Output {
+    fn new(name: &Path, ty: &ValueType, shape: &[usize]) -> Result<Output, Box<dyn Error>> {
+        if name.exists() && !name.is_file() {
+            return Err("it is not an ordinary file".into());
+        }
+        let image = match name.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "npy" => None,
+            extension => Some(Encoding::new(extension, ty, shape)?),
+        };
+        let absolute = std::path::absolute(name)?;
+        let (folder, file) = absolute.parent().zip(absolute.file_name()).ok_or("it names no file")?;
+        let folder = folder.canonicalize().map_err(|cause| format!("its folder cannot be opened: {cause}"))?;
+        let path = name.canonicalize().unwrap_or_else(|_| folder.join(file));
+        let output = Output { name: name.into(), path, image };
+        output.new_draft()?;
+        Ok(output)
+    }
+
+    /// An empty file beside the output, which is removed when it is dropped.
+    fn new_draft(&self) -> io::Result<NamedTempFile> {
+        let folder = self.path.parent().expect("the path is absolute and names a file");
+        let draft = tempfile::Builder::new().prefix(".tine-").make_in(folder, |path| File::create_new(path))?;
+        if let Ok(old) = fs::metadata(&self.path) {
+            if old.permissions().readonly() {
+                return Err(io::Error::other("it is read-only"));
+            }
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(draft)
+    }
+
+    fn draft(&self, array: &Array) -> Result<NamedTempFile, Box<dyn Error>> {
+        let draft = self.new_draft()?;
+        let mut file = BufWriter::new(draft.as_file());
+        let clipped = match &self.image {
+            Some(encoding) => encoding.write(array, &mut file)?,
+            None => npy::write(array, &mut file).map(|()| 0)?,
+        };
+        file.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
+        if clipped > 0 {
+            let (total, name) = (array.element_count(), self.name.display());
+            let warning = format!("{clipped} of the {total} values in `{name}` lay outside 0 to 1, and were clipped");
+            terminal::warn(Diagnostic::warning(warning).help("scale the result, or write a `.npy` file to keep it"));
+        }
+        Ok(draft)
+    }
+}

@@ -1,0 +1,156 @@
+//! Encodes a result as an image, once it is known that the format can hold it.
+
+use std::borrow::Cow;
+use std::io::{Seek, Write};
+
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::pnm::{PnmEncoder, PnmSubtype, SampleEncoding};
+use image::{ExtendedColorType, ImageEncoder, ImageFormat, ImageResult};
+use tine::plan::ValueType;
+use tine::{Array, Scalar, f16};
+
+use super::{ChannelAxis, LAYOUTS, Layout, transpose};
+
+const JPEG_QUALITY: u8 = 95;
+
+/// What a kind of file can hold.
+#[derive(Debug)]
+struct Format {
+    extensions: &'static [&'static str],
+    codec: ImageFormat,
+    channels: &'static [usize],
+    has_16_bits: bool,
+    longest_side: usize,
+}
+
+const ANY_SIDE: usize = i32::MAX as usize;
+
+#[rustfmt::skip]
+const FORMATS: &[Format] = &[
+    Format { extensions: &["png"], codec: ImageFormat::Png, channels: &[1, 3, 4], has_16_bits: true, longest_side: ANY_SIDE },
+    Format { extensions: &["jpg", "jpeg"], codec: ImageFormat::Jpeg, channels: &[1, 3], has_16_bits: false, longest_side: 65_535 },
+    Format { extensions: &["tif", "tiff"], codec: ImageFormat::Tiff, channels: &[1, 3, 4], has_16_bits: true, longest_side: ANY_SIDE },
+    Format { extensions: &["bmp"], codec: ImageFormat::Bmp, channels: &[1, 3, 4], has_16_bits: false, longest_side: 65_535 },
+    Format { extensions: &["webp"], codec: ImageFormat::WebP, channels: &[1, 3, 4], has_16_bits: false, longest_side: 16_384 },
+    Format { extensions: &["pgm"], codec: ImageFormat::Pnm, channels: &[1], has_16_bits: false, longest_side: ANY_SIDE },
+    Format { extensions: &["ppm"], codec: ImageFormat::Pnm, channels: &[3], has_16_bits: false, longest_side: ANY_SIDE },
+    Format { extensions: &["pnm"], codec: ImageFormat::Pnm, channels: &[1, 3], has_16_bits: false, longest_side: ANY_SIDE },
+];
+
+/// How one result becomes one image.
+#[derive(Debug)]
+pub struct Encoding {
+    format: &'static Format,
+    layout: Layout,
+    height: usize,
+    width: usize,
+    has_16_bits: bool,
+}
+
+impl Encoding {
+    /// Says why not, if a file with this lower-case extension cannot hold such a result.
+    pub fn new(extension: &str, ty: &ValueType, shape: &[usize]) -> Result<Encoding, String> {
+        let Some(format) = FORMATS.iter().find(|format| format.extensions.contains(&extension)) else {
+            let known: Vec<&str> = FORMATS.iter().flat_map(|format| format.extensions).copied().collect();
+            return Err(format!("its name must end in one of .npy, .{}", known.join(", .")));
+        };
+        let layout = Layout::of(ty, shape.last().copied().unwrap_or(0)).ok_or(LAYOUTS)?;
+        let first = usize::from(layout.axis == ChannelAxis::First);
+        let (height, width) = (shape[first], shape[first + 1]);
+        let has_16_bits = match ty.scalar {
+            Scalar::U8 | Scalar::Bool => false,
+            Scalar::U16 if format.has_16_bits => true,
+            Scalar::U16 => return Err(format!("a .{extension} file holds 8 bits a channel; .png and .tif hold 16")),
+            float if float.is_float() => format.codec == ImageFormat::Tiff,
+            _ => return Err("a picture holds `u8`, `u16`, `bool`, or floats from 0 to 1".into()),
+        };
+        if !format.channels.contains(&layout.channels) {
+            let kind = ["grey", "", "colour", "colour and transparency"][layout.channels - 1];
+            return Err(format!("a .{extension} file cannot hold {kind}; a .png can"));
+        }
+        if height.min(width) == 0 || height.max(width) > format.longest_side {
+            let longest = format.longest_side;
+            return Err(format!("it is {height} by {width}, and each side of a .{extension} is from 1 to {longest}"));
+        }
+        Ok(Encoding { format, layout, height, width, has_16_bits })
+    }
+
+    /// Gives how many floats lay outside 0 to 1, and so were clipped.
+    pub fn write(&self, array: &Array, file: &mut (impl Write + Seek)) -> ImageResult<usize> {
+        let (mut bytes, clipped) = self.samples(array);
+        if self.layout.axis == ChannelAxis::First {
+            bytes = transpose(&bytes, self.height * self.width, 1 + usize::from(self.has_16_bits)).into();
+        }
+        let colour = match (self.layout.channels, self.has_16_bits) {
+            (1, false) => ExtendedColorType::L8,
+            (1, true) => ExtendedColorType::L16,
+            (3, false) => ExtendedColorType::Rgb8,
+            (3, true) => ExtendedColorType::Rgb16,
+            (_, false) => ExtendedColorType::Rgba8,
+            (_, true) => ExtendedColorType::Rgba16,
+        };
+        let (width, height) = (self.width as u32, self.height as u32);
+        match self.format.codec {
+            ImageFormat::Jpeg => {
+                JpegEncoder::new_with_quality(file, JPEG_QUALITY).write_image(&bytes, width, height, colour)
+            }
+            ImageFormat::Pnm => {
+                let subtype = if self.layout.channels == 1 { PnmSubtype::Graymap } else { PnmSubtype::Pixmap };
+                let encoder = PnmEncoder::new(file).with_subtype(subtype(SampleEncoding::Binary));
+                encoder.write_image(&bytes, width, height, colour)
+            }
+            codec => image::write_buffer_with_format(file, &bytes, width, height, colour, codec),
+        }
+        .map(|()| clipped)
+    }
+
+    /// The elements as whole numbers of the image's depth, and how many were clipped.
+    fn samples<'a>(&self, array: &'a Array) -> (Cow<'a, [u8]>, usize) {
+        let fraction: fn(u64) -> f64 = match array.scalar() {
+            Scalar::Bool => |bits| bits as f64,
+            Scalar::F16 => |bits| f16::from_bits(bits as u16).into(),
+            Scalar::F32 => |bits| f32::from_bits(bits as u32).into(),
+            Scalar::F64 => f64::from_bits,
+            _ => return (array.bytes().into(), 0),
+        };
+        let (white, depth) = if self.has_16_bits { (65_535.0, 2) } else { (255.0, 1) };
+        let (mut bytes, mut clipped) = (Vec::with_capacity(array.element_count() * depth), 0);
+        for place in 0..array.element_count() {
+            // A value that rounds to black or white has lost nothing.
+            let level = (fraction(array.bits_at(place)) * white).round();
+            clipped += usize::from(!(0.0..=white).contains(&level));
+            bytes.extend(&(level.clamp(0.0, white) as u16).to_le_bytes()[..depth]);
+        }
+        (bytes.into(), clipped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tine::plan::Expr;
+
+    use super::*;
+
+    #[test]
+    fn each_format_gives_back_all_that_it_claims_to_hold() {
+        for format in FORMATS {
+            let depths = [Scalar::U8, Scalar::U16].into_iter().take(1 + usize::from(format.has_16_bits));
+            for (scalar, &channels) in depths.flat_map(|depth| format.channels.iter().map(move |c| (depth, c))) {
+                let ty = ValueType {
+                    scalar,
+                    lanes: 1,
+                    axes: vec![Expr::Const(channels as i64), Expr::Var(0), Expr::Var(1)],
+                };
+                let plane = 6 * scalar.bytes();
+                let bytes = (0..channels * plane).map(|at| (100 + 30 * (at / plane) + at % plane) as u8).collect();
+                let array = Array::from_bytes(scalar, vec![channels, 2, 3], bytes).unwrap();
+                let mut file = std::io::Cursor::new(Vec::new());
+                Encoding::new(format.extensions[0], &ty, array.shape()).unwrap().write(&array, &mut file).unwrap();
+                let back = super::super::read(file.into_inner(), &ty).unwrap();
+                let slack = if format.codec == ImageFormat::Jpeg { 3 } else { 0 };
+                let is_close = back.bytes().iter().zip(array.bytes()).all(|(a, b)| a.abs_diff(*b) <= slack);
+                assert!(back.shape() == array.shape() && is_close, "{format:?}: {array:?} became {back:?}");
+            }
+        }
+    }
+}

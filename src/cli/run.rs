@@ -1,0 +1,74 @@
+//! `tine run`.
+
+use std::path::PathBuf;
+
+use tine::diagnostic::Diagnostic;
+use tine::plan::{Binding, Bundle, Signature};
+use tine::values::format_literal;
+use tine::{Argument, Array, Compiled, Result};
+
+use super::inputs::Inputs;
+use super::options::{Call, Placement};
+use super::{outputs, refusal, terminal};
+
+/// One invocation takes long enough over this many rounds to outweigh the rest of most calls.
+const LONG_LOOP: u64 = 100_000;
+
+pub fn run(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<String> {
+    if call.source.program.is_dir() {
+        return run_built(call, paths, placement);
+    }
+    let (program, inputs) = call.load(placement.target.as_ref())?;
+    deliver(program.signature(), &inputs, paths, |arguments, binding| {
+        let device = placement.device_to_run()?;
+        if let Some(device) = device.as_vulkan() {
+            warn_of_long_loops(&*program.compile(&program.target(Some(device)), arguments)?, binding)?;
+        }
+        program.call(&device, arguments)
+    })
+}
+
+fn run_built(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<String> {
+    let mut bundle = Bundle::load(&call.source.program)?;
+    let (signature, folder) = (bundle.signature().clone(), call.source.program.display());
+    if let Some(entry) = call.source.entry.as_ref().filter(|&entry| *entry != signature.name) {
+        return Err(refusal(Diagnostic::error(format!("`{folder}` holds `{}`, not `{entry}`", signature.name))));
+    }
+    if let Some(target) = &placement.target {
+        let absent = || refusal(Diagnostic::error(format!("`{folder}` holds no plan for `{}`", target.name)));
+        let plan = bundle.plans().iter().find(|plan| plan.target == target.name).ok_or_else(absent)?;
+        bundle = Bundle::new(vec![plan.clone()])?;
+    }
+    let inputs = Inputs::read(&call.arguments, &signature).map_err(refusal)?;
+    deliver(&signature, &inputs, paths, |arguments, _| {
+        Ok(placement.vulkan_device("a built plan")?.load_best(bundle)?.call(arguments)?)
+    })
+}
+
+/// Makes the call once it is sure that the results have somewhere to go, and writes them or gives them as text.
+fn deliver(
+    signature: &Signature,
+    inputs: &Inputs,
+    paths: &[PathBuf],
+    call: impl FnOnce(&[(&str, Argument)], &Binding) -> Result<Vec<Array>>,
+) -> Result<String> {
+    let arguments = inputs.arguments();
+    let binding = signature.bind(&arguments)?;
+    let outputs = outputs::prepare(paths, signature, &binding.results).map_err(refusal)?;
+    let results = call(&arguments, &binding)?;
+    if outputs.is_empty() {
+        return Ok(results.iter().map(|result| format_literal(result) + "\n").collect());
+    }
+    outputs::write(&outputs, &results).map_err(refusal)?;
+    Ok(String::new())
+}
+
+fn warn_of_long_loops(compiled: &Compiled, binding: &Binding) -> Result<()> {
+    for found in compiled.sequential_loops(binding)? {
+        if let Some(rounds @ LONG_LOOP..) = found.rounds {
+            let message = format!("this loop runs its {rounds} rounds in order, while most of the device is idle");
+            terminal::warn_in(Diagnostic::warning(message).label(found.span, found.reason), compiled.sources());
+        }
+    }
+    Ok(())
+}
