@@ -50,3 +50,20 @@ impl<'a> CacheFile<'a> {
         ours[..ours.len() / 2].iter().try_for_each(fs::remove_file)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stays_bounded_and_leaves_other_files_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let other = folder.path().join("notes.txt");
+        fs::write(&other, "").unwrap();
+        for number in 0..MAX_FILES {
+            fs::write(folder.path().join(format!("{number}.{EXTENSION}")), "").unwrap();
+        }
+        CacheFile::new(folder.path(), b"driver", &[1]).write(b"code").unwrap();
+        assert!(other.exists() && fs::read_dir(&folder).unwrap().count() < MAX_FILES);
+    }
+}

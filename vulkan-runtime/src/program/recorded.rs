@@ -22,12 +22,12 @@ pub struct Recorded {
 impl Program {
     /// Records a call into the caller's command buffer, between two full barriers, to run any number of times. It
     /// changes the bound compute pipeline, descriptor set 0 and the push constants. Arguments on the host are uploaded
-    /// now. An entry whose control flow depends on values from the device is refused.
+    /// now. An entry whose control flow depends on values from the device is refused. An error leaves `buffer` fit to use.
     ///
     /// # Safety
     /// `buffer` must be of this device and of its queue's family, and be recording outside a render pass. The
-    /// [`Recorded`] must outlive each run of it, and nothing else in this crate may use `results` or write to an
-    /// argument during a run. After an error, `buffer` holds nothing more than a barrier.
+    /// [`Recorded`] must outlive each run of it. During a run, nothing else may use the `Recorded` or `results`, or
+    /// write to an argument.
     pub unsafe fn record(
         &self,
         buffer: vk::CommandBuffer,
