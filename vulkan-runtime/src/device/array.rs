@@ -13,7 +13,7 @@ use crate::layout::{Layout, buffer_bytes};
 use crate::trace::{self, Command, Slot};
 use crate::{Argument, Array, Element, Error, Result, Scalar};
 
-/// Transfers go through two staging buffers of this size, so that the host copies one while the device copies the other.
+/// Transfers go through two staging buffers of this size, so that the host and the device copy at once.
 const CHUNK_BYTES: u64 = 4 << 20;
 
 /// An array that stays on its device, to go from one call into the next with no transfer.

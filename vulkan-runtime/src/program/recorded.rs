@@ -22,7 +22,8 @@ pub struct Recorded {
 impl Program {
     /// Records a call into the caller's command buffer, between two full barriers, to run any number of times. It
     /// changes the bound compute pipeline, descriptor set 0 and the push constants. Arguments on the host are uploaded
-    /// now. An entry whose control flow depends on values from the device is refused. An error leaves `buffer` fit to use.
+    /// now. An entry whose control flow depends on values from the device is refused.
+    /// An error leaves `buffer` fit to use.
     ///
     /// # Safety
     /// `buffer` must be of this device and of its queue's family, and be recording outside a render pass. The

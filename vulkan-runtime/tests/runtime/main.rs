@@ -5,7 +5,7 @@
 /// Lists functions as tests, under their module's name.
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
-        pub const TESTS: &[(&str, fn())] = &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
+        pub const TESTS: &[crate::Test] = &[$((concat!(module_path!(), "::", stringify!($test)), $test)),*];
     };
 }
 
@@ -22,13 +22,15 @@ mod summaries;
 use libtest_mimic::{Arguments, Trial};
 use tine_vulkan::{Device, DeviceOptions, Selection};
 
+type Test = (&'static str, fn());
+
 fn main() {
     if std::env::var_os(faults::REPORT_DEVICES).is_some() {
         return println!("{:?}", Device::list().map(|devices| devices.len()));
     }
     let has_device = Device::list().is_ok() || std::env::var("TINE_REQUIRE_DEVICE").is_ok_and(|value| value == "1");
-    let trials = |modules: &[&[(&'static str, fn())]], is_ignored| {
-        let trial = |(name, test): (&'static str, fn())| {
+    let trials = |modules: &[&[Test]], is_ignored| {
+        let trial = |(name, test): Test| {
             let run = move || {
                 test();
                 Ok(())

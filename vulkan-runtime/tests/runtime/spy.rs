@@ -106,12 +106,21 @@ fn note(name: &'static str) {
     });
 }
 
+/// `F` must be the type of the function.
+unsafe fn real<F>(name: &str) -> F {
+    // SAFETY: the caller promises it.
+    STATE.with_borrow(|state| unsafe { std::mem::transmute_copy(&state.real[name]) })
+}
+
 /// Every handle and pointer is passed as a word, which holds on 64-bit machines.
 type Word = *mut c_void;
 type Hook = fn() -> *const ();
 
 macro_rules! hooks {
-    (fallible { $($name:ident($($arg:ident: $ty:ty),*) $($before:block)?)* } plain { $($plain:ident($($a:ident: $t:ty),*))* }) => {
+    (
+        fallible { $($name:ident($($arg:ident: $ty:ty),*) $($before:block)?)* }
+        plain { $($plain:ident($($a:ident: $t:ty),*))* }
+    ) => {
         const HOOKS: &[(&str, Hook)] = &[
             $((stringify!($name), || {
                 #[allow(unused_mut)]
@@ -120,9 +129,9 @@ macro_rules! hooks {
                         return result;
                     }
                     $($before)?
-                    let real = STATE.with_borrow(|state| state.real[stringify!($name)]);
+                    type Real = unsafe extern "system" fn($($ty),*) -> vk::Result;
                     // SAFETY: this is the real function's signature, and the arguments are the caller's.
-                    let result = unsafe { transmute::<unsafe extern "system" fn(), unsafe extern "system" fn($($ty),*) -> vk::Result>(real)($($arg),*) };
+                    let result = unsafe { real::<Real>(stringify!($name))($($arg),*) };
                     if result == vk::Result::SUCCESS {
                         note(stringify!($name));
                     }
@@ -133,9 +142,9 @@ macro_rules! hooks {
             $((stringify!($plain), || {
                 unsafe extern "system" fn hook($($a: $t),*) {
                     note(stringify!($plain));
-                    let real = STATE.with_borrow(|state| state.real[stringify!($plain)]);
+                    type Real = unsafe extern "system" fn($($t),*);
                     // SAFETY: this is the real function's signature, and the arguments are the caller's.
-                    unsafe { transmute::<unsafe extern "system" fn(), unsafe extern "system" fn($($t),*)>(real)($($a),*) }
+                    unsafe { real::<Real>(stringify!($plain))($($a),*) }
                 }
                 hook as *const ()
             }),)*
@@ -182,10 +191,9 @@ hooks! {
         }
         vkGetFenceStatus(device: Word, fence: u64) {
             // Waiting here makes the number of calls the same on every run.
-            let real = STATE.with_borrow(|state| state.real["vkWaitForFences"]);
             type Wait = unsafe extern "system" fn(Word, u32, &u64, u32, u64) -> vk::Result;
             // SAFETY: this is the real function's signature, and the fence is of the device.
-            unsafe { transmute::<unsafe extern "system" fn(), Wait>(real)(device, 1, &fence, vk::TRUE, u64::MAX) }.result().unwrap();
+            unsafe { real::<Wait>("vkWaitForFences")(device, 1, &fence, vk::TRUE, u64::MAX) }.result().unwrap();
         }
         vkWaitForFences(a: Word, b: u32, c: Word, d: u32, e: u64)
     }
@@ -240,9 +248,6 @@ unsafe extern "system" fn get_instance_proc_addr(
 }
 
 unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
-    let real = STATE.with_borrow(|state| state.real["vkGetDeviceProcAddr"]);
     // SAFETY: this is the real function's signature, and the arguments are the caller's.
-    unsafe {
-        intercept(name, transmute::<unsafe extern "system" fn(), vk::PFN_vkGetDeviceProcAddr>(real)(device, name))
-    }
+    unsafe { intercept(name, real::<vk::PFN_vkGetDeviceProcAddr>("vkGetDeviceProcAddr")(device, name)) }
 }
