@@ -276,7 +276,6 @@ impl<'a> Machine<'a> {
                 Ok(worsen(op, to, args, best, self.options.checked.unwrap_or_default()))
             }
             Some(best) => Ok(best),
-            None if op.is_pure() && self.options.checked.is_none() => Ok(0),
             None => {
                 let operands = args[..op.arity()].iter().map(|&bits| Const { ty: from, bits }).collect();
                 Err(Cause::OutsideDomain { native: op, operands }.at(span))

@@ -131,8 +131,8 @@ impl Native {
         }
     }
 
-    /// Whether running it on any operands does no harm, though the result may be meaningless.
+    /// Whether it may be run on any operands, though the result may be meaningless.
     pub fn is_pure(self) -> bool {
-        !matches!(self, Div | Rem)
+        !matches!(self, Div | Rem | Shl | Shr | ToInt)
     }
 }

@@ -13,6 +13,8 @@ pub struct Target {
     pub registers: u32,
     /// Whether `NMin` and `NMax` are measured to keep the language's rule for NaN.
     pub native_min_max: bool,
+    /// Whether `Fma` is measured to round once.
+    pub fuses_fma: bool,
 }
 
 const NVIDIA: u32 = 0x10de;
@@ -79,7 +81,8 @@ impl Target {
             // Its register file is shared by the lanes, so 32 of them would leave each too few.
             capabilities.subgroup_sizes.sort_by_key(|&size| size != 16);
         }
-        Target { name: "device".into(), capabilities, busy_invocations, registers, native_min_max: vendor == NVIDIA }
+        let (native_min_max, fuses_fma) = (vendor == NVIDIA, vendor == NVIDIA);
+        Target { name: "device".into(), capabilities, busy_invocations, registers, native_min_max, fuses_fma }
     }
 
     pub fn has(&self, feature: Feature) -> bool {
