@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::pending::{emit, pipeline, report};
+use super::pending::{pipeline, report};
 use super::{Error, ErrorKind, Result, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
@@ -11,7 +11,7 @@ use crate::ir::Op;
 use crate::plan::{Binding, Plan};
 use crate::source::{Position, Sources, Span};
 use crate::target::Target;
-use crate::vulkan;
+use crate::{emit, vulkan};
 
 /// A loop that is over after this many rounds costs too little to mention.
 const SHORT_LOOP: u64 = 1024;

@@ -5,7 +5,8 @@ mod compiled;
 mod compiler;
 mod device;
 mod error;
-mod pending;
+#[doc(hidden)]
+pub mod pending;
 mod program;
 
 pub use self::compiled::{Compiled, SequentialLoop};

@@ -2,8 +2,6 @@
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Const, Module};
-use crate::plan::{Plan, Signature};
-use crate::source::Sources;
 use crate::target::Target;
 
 fn refuse<T>() -> Result<T, Diagnostic> {
@@ -25,14 +23,6 @@ pub mod pipeline {
 
     pub fn for_interpreter(_: &mut Module) -> Result<(), Diagnostic> {
         Ok(())
-    }
-}
-
-pub mod emit {
-    use super::*;
-
-    pub fn emit(_: &Module, _: &Signature, _: &Sources, _: &Target) -> Result<Plan, Diagnostic> {
-        refuse()
     }
 }
 

@@ -97,6 +97,13 @@ pub(super) fn of_op(op: &Op) -> Vec<Attribute> {
     }
 }
 
+/// Whether [`Op::name`] gives this word for some operation.
+pub fn is_op_name(name: &str) -> bool {
+    const WITH_ATTRIBUTES: &str = "length native input output local shared table update prefix subgroup_reduce \
+        subgroup_scan atomic check report call kernel";
+    to_op(name, &[]).is_some() || WITH_ATTRIBUTES.split(' ').any(|known| known == name)
+}
+
 pub(super) fn to_op(name: &str, attributes: &[Attribute]) -> Option<Op> {
     Some(match (name, attributes) {
         ("length", [length]) => Op::Length(Arc::new(to_expr(length)?)),

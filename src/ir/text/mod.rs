@@ -22,6 +22,7 @@ mod print;
 #[cfg(test)]
 mod tests;
 
+pub use self::attributes::is_op_name;
 pub use self::parse::{ParseError, parse};
 pub use self::print::print_function;
 pub(super) use self::print::print_inst;
