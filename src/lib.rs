@@ -57,6 +57,8 @@ pub mod passes;
 #[doc(hidden)]
 pub mod pipeline;
 #[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
 pub mod schedule;
 #[doc(hidden)]
 pub mod syntax;

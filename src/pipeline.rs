@@ -1,1 +1,73 @@
 //! The order of the passes.
+
+use crate::auto;
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Function, Module, verify};
+use crate::passes::forks::expand_copies::expand_copies;
+use crate::passes::kernel::*;
+use crate::passes::scalar::{clean_up, copies, dce, hoist, inline, mem2reg};
+use crate::passes::{memory, numbers};
+use crate::schedule::{Command, Driver};
+use crate::target::Target;
+
+pub struct Compiled {
+    /// Ready for the emitter.
+    pub module: Module,
+    /// As the schedule left it, with forks and no kernels.
+    pub scheduled: Module,
+    pub commands: Vec<Command>,
+}
+
+/// What lowers scheduled code, whoever scheduled it.
+#[rustfmt::skip]
+pub const LOWERING: &[(&str, fn(&mut Function, &Target))] = &[
+    ("expand-copies", |func, _| _ = expand_copies(func)),
+    ("settle-mappings", spread::settle_mappings),
+    ("isolate", |func, _| isolate::isolate_device_code(func)),
+    ("dce", |func, _| _ = dce::remove_dead_code(func)),
+    // Lengths must be outside the forks, and so must counts for the host to know them.
+    ("hoist", |func, _| _ = hoist::hoist_invariants(func)),
+    ("resume", resume::resume_long_loops),
+    // Before the checks, so that a load whose check failed in an earlier kernel is guarded.
+    ("sink", |func, _| sink::sink_into_forks(func)),
+    ("checks", |func, _| checks::lower_checks(func)),
+    ("spread", spread::spread_forks),
+    ("sink", |func, _| sink::sink_into_forks(func)),
+    ("dce", |func, _| _ = dce::remove_dead_code(func)),
+    ("merge", |func, _| sink::merge_single_groups(func)),
+    ("groups", groups::make_kernels),
+    ("clean-up", |func, _| _ = clean_up(func)),
+    ("memory", memory::lower),
+    ("numbers", numbers::lower),
+];
+
+/// Makes a module quicker to interpret. No check goes unless it is proved to pass, and no float is regrouped.
+pub fn for_interpreter(module: &mut Module) {
+    // A program that is too large to inline still runs.
+    if inline::inline_all(module, |func| _ = mem2reg::promote(func)).is_ok() {
+        let func = &mut module.functions[module.entry];
+        clean_up(func);
+        copies::remove_copies(func);
+        hoist::hoist_invariants(func);
+    }
+}
+
+pub fn compile(mut module: Module, target: &Target) -> Result<Compiled, Diagnostic> {
+    let mut driver = Driver::new(&mut module, target);
+    auto::schedule(&mut driver)?;
+    let (commands, scheduled) = (driver.applied, module.clone());
+    for (name, pass) in LOWERING {
+        pass(&mut module.functions[module.entry], target);
+        debug_verify(&module, name);
+    }
+    Ok(Compiled { module, scheduled, commands })
+}
+
+/// In a build with debug assertions, panics if a pass broke an invariant.
+pub fn debug_verify(module: &Module, pass: &str) {
+    if cfg!(debug_assertions)
+        && let Err(fault) = verify(module)
+    {
+        panic!("after `{pass}`: {fault}\n{module}");
+    }
+}

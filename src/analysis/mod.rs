@@ -1,5 +1,9 @@
 //! Facts about the IR, in tables beside it. Each is stale after an edit to what it describes.
 
+pub mod dependence;
 pub mod effects;
+pub mod host;
+pub mod nests;
 pub mod ranges;
+pub mod reduction;
 pub mod slice;

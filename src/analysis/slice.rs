@@ -54,6 +54,28 @@ impl<'f> Slice<'f> {
         }
     }
 
+    /// For a slice of a sequential loop's body, adds the next value of each carried one that it uses.
+    pub fn add_carried(&mut self, inst: InstId) {
+        let mut unused = self.func.all_carried(inst);
+        while let Some(place) = unused.iter().position(|carried| self.has_value(carried.param)) {
+            self.add_value(unused.swap_remove(place).next);
+        }
+    }
+
+    /// Adds the checks that keep the slice's own accesses in bounds.
+    pub fn add_guards(&mut self) {
+        let func = self.func;
+        for inst in
+            func.walk(self.scope).filter(|&inst| matches!(func[inst].op, Op::Check(Check::Bounds | Check::Length(_))))
+        {
+            let (region, subject) = (func[inst].parent, func[inst].args[0]);
+            let runs = region == self.scope || func[region].owner.is_some_and(|owner| self.has_inst(owner));
+            if runs && self.has_value(subject) {
+                self.add_inst(inst);
+            }
+        }
+    }
+
     /// Adds all that is seen from outside the region, but for what it yields.
     pub fn add_effects(&mut self) {
         self.add_checks();
@@ -74,6 +96,10 @@ impl<'f> Slice<'f> {
 
     pub fn insts(&self) -> impl Iterator<Item = InstId> + '_ {
         self.insts.iter().copied()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = ValueId> + '_ {
+        self.values.iter().copied()
     }
 
     /// The arrays from outside the region that the slice reads and the region writes. Their writers are not added.
@@ -172,6 +198,15 @@ impl Kept {
             changed |= self.prune_results(func, inst, inst);
         }
         changed
+    }
+
+    /// Cuts a sequential loop down to a slice of its body, and says which results it still has.
+    pub fn prune_loop(&self, func: &mut Function, inst: InstId) -> Vec<bool> {
+        let keep: Vec<bool> =
+            func.all_carried(inst).iter().map(|carried| self.values.contains(&carried.param)).collect();
+        self.prune(func, func.body_of(inst));
+        func.retain_results(inst, &keep);
+        keep
     }
 
     /// Like [`Builder::splice`] for the slice alone. `map` then has the copy of each of its values.

@@ -328,6 +328,37 @@ impl<'f> Builder<'f> {
         self.region(&types, |b, params| b.splice(region, params, map))
     }
 
+    /// Like [`Builder::splice`], but moves the instructions, which keep their ids, and leaves the region empty.
+    pub fn adopt(&mut self, region: RegionId, args: &[ValueId]) -> Values {
+        let (old, mut map) = (std::mem::take(&mut self.func[region]), ValueMap::default());
+        map.set_all(&old.params, args);
+        self.func.substitute(&old.insts, &map);
+        old.insts.into_iter().for_each(|inst| self.push(inst));
+        map.get_all(&old.yields)
+    }
+
+    /// Like [`Builder::splice`], where a `bool` of the region is known to have this value.
+    pub fn splice_knowing(&mut self, region: RegionId, args: &[ValueId], test: ValueId, truth: bool) -> Values {
+        let (start, mut map, mut known) =
+            (self.func[self.region].insts.len(), ValueMap::default(), ValueMap::default());
+        let yields = self.splice(region, args, &mut map);
+        // What a negation tells of its operand is lost on the simplifier once the negation has no use.
+        let (test, truth) = match self.func.def_op(map.get(test)) {
+            Some((Op::Unary(Unary::Not), &[operand])) => (operand, !truth),
+            _ => (map.get(test), truth),
+        };
+        if self.func.as_const(test).is_none() {
+            known.set(test, self.bool(truth));
+        }
+        self.func.substitute(&self.func[self.region].insts[start..].to_vec(), &known);
+        known.get_all(&yields)
+    }
+
+    /// The instruction that was appended last.
+    pub fn last(&self) -> InstId {
+        *self.func[self.region].insts.last().expect("an instruction was appended")
+    }
+
     /// Appends a copy of a region's instructions, with `args` for its parameters, and gives what it yields.
     pub fn splice(&mut self, region: RegionId, args: &[ValueId], map: &mut ValueMap) -> Values {
         let old = self.func[region].clone();

@@ -1,7 +1,10 @@
 //! Unrolls loops and forks of constant length, whole.
 
+use super::clean_up;
 use super::mem2reg::const_indices;
+use crate::analysis::nests::sole_inner_loop;
 use crate::ir::*;
+use crate::passes::{Outcome, refusal};
 
 /// The most instructions that unrolling one loop may give.
 pub const MAX_INSTRUCTIONS: usize = 1 << 16;
@@ -35,4 +38,52 @@ pub fn unroll(b: &mut Builder, inst: InstId) -> Values {
         };
     }
     carried
+}
+
+pub fn unroll_loop(func: &mut Function, inst: InstId) -> Outcome {
+    match unrolled_size(func, inst) {
+        None => Err(refusal(func, inst, "unrolling needs a fixed number of rounds")),
+        Some(size) if size > MAX_INSTRUCTIONS => Err(refusal(
+            func,
+            inst,
+            &format!("unrolled, it would be past the limit of {MAX_INSTRUCTIONS} instructions"),
+        )),
+        Some(_) => {
+            func.replace(inst, |b| unroll(b, inst));
+            Ok(())
+        }
+    }
+}
+
+/// Unrolls the loops over windows and channels, and those of a few rounds that each run whole nests.
+pub fn unroll_short_loops(func: &mut Function) -> bool {
+    let mut changed = false;
+    // A count may become a constant only when the loop around it is unrolled.
+    for _ in 0..3 {
+        let mut budget = MAX_INSTRUCTIONS;
+        let unrolled = func.rewrite(|b, inst| {
+            let size = unrolled_size(b.func, inst).filter(|&size| is_short(b.func, inst, size))?;
+            budget = budget.checked_sub(size)?;
+            Some(unroll(b, inst))
+        });
+        if !unrolled {
+            break;
+        }
+        clean_up(func);
+        changed = true;
+    }
+    changed
+}
+
+fn is_short(func: &Function, inst: InstId, size: usize) -> bool {
+    let rounds = const_counts(func, inst).map_or(usize::MAX, |counts| counts.iter().product());
+    let holds_loops = func.walk(func.body_of(inst)).any(|inner| func[inner].op.is_loop());
+    let is_nested = func.ancestors(inst).any(|outer| func[outer].op.is_loop());
+    match (holds_loops, is_nested) {
+        _ if func[inst].op != Op::For => false,
+        (false, true) => rounds <= 32 && size <= 2048,
+        (false, false) => rounds <= 16 && size <= 512,
+        // Levels of a pyramid, say. A loop over planes is better left to become a dimension of the fork.
+        (true, _) => rounds <= 8 && size <= 4096 && sole_inner_loop(func, inst).is_none(),
+    }
 }

@@ -1,0 +1,72 @@
+//! The shape of loop nests.
+
+use super::effects::written_by;
+use crate::ir::*;
+
+/// The outermost loops and forks of a region, those under branches included.
+pub fn outermost_loops(func: &Function, region: RegionId) -> Vec<InstId> {
+    outermost(func, region, &Op::is_loop)
+}
+
+/// The outermost forks of a region, those in sequential loops included.
+pub fn outermost_forks(func: &Function, region: RegionId) -> Vec<InstId> {
+    outermost(func, region, &|op| matches!(op, Op::Fork(_)))
+}
+
+fn outermost(func: &Function, region: RegionId, wanted: &impl Fn(&Op) -> bool) -> Vec<InstId> {
+    let within = |&inst: &InstId| match wanted(&func[inst].op) {
+        true => vec![inst],
+        false => func[inst].regions.iter().flat_map(|&inner| outermost(func, inner, wanted)).collect(),
+    };
+    func[region].insts.iter().flat_map(within).collect()
+}
+
+/// Every loop and fork of these instructions, each after those that it holds.
+pub fn innermost_first(func: &Function, insts: &[InstId]) -> Vec<InstId> {
+    let mut loops: Vec<InstId> = func.walk_insts(insts).filter(|&inst| func[inst].op.is_loop()).collect();
+    loops.reverse();
+    loops
+}
+
+pub fn as_fork(func: &Function, inst: InstId) -> Option<&Fork> {
+    if let Op::Fork(fork) = &func[inst].op { Some(fork) } else { None }
+}
+
+/// Whether a fork or a kernel holds the instruction.
+pub fn is_in_fork(func: &Function, inst: InstId) -> bool {
+    func.ancestors(inst).any(|outer| matches!(func[outer].op, Op::Fork(_) | Op::Kernel(_)))
+}
+
+/// The `Prefix` operations that belong to a fork.
+pub fn prefixes(func: &Function, fork: InstId) -> Vec<InstId> {
+    func[func.body_of(fork)].insts.iter().copied().filter(|&inst| matches!(func[inst].op, Op::Prefix(_))).collect()
+}
+
+/// The counts of a `For` or a fork.
+pub fn counts(func: &Function, inst: InstId) -> Values {
+    func[inst].args[..func[inst].args.len() - func[inst].results.len()].into()
+}
+
+/// The loop that ends the body of `outer`, if its counts are the same in every round and all that stands before it can
+/// be repeated inside it.
+pub fn sole_inner_loop(func: &Function, outer: InstId) -> Option<InstId> {
+    let (&inner, before) = func[func.body_of(outer)].insts.split_last()?;
+    if !func[inner].op.is_loop() || counts(func, inner).iter().any(|&count| func.is_defined_in(count, outer)) {
+        return None;
+    }
+    let written = written_by(func, outer);
+    let can_sink = |inst: InstId| match &func[inst].op {
+        Op::Load => !written.contains(&func[inst].args[0]),
+        // Where the inner loop has no round, their values reach no result.
+        Op::Check(check) => matches!(check, Check::Bounds | Check::Divisor),
+        op => op.is_pure() || *op == Op::If,
+    };
+    let starts_outside =
+        func[inner].args.iter().all(|&arg| !func.is_defined_in(arg, outer) || func.def_inst(arg).is_none());
+    (starts_outside && func.walk_insts(before).all(can_sink)).then_some(inner)
+}
+
+/// How many instructions one round of a loop takes, by [`Op::cost`], with each inner loop counted once.
+pub fn cost(func: &Function, inst: InstId) -> u32 {
+    func.walk_insts(&[inst]).map(|inner| func[inner].op.cost()).sum()
+}

@@ -1,0 +1,148 @@
+//! Decides what the iterations of each outermost fork become.
+//!
+//! An invocation for each is best when they are many and the loops in them are short or run across rows. Otherwise a
+//! group shares the inner loops, and if groups are few too, the reduction is split among more. Where that depends on the
+//! sizes, the fork gets a version for each case.
+
+use super::parallelize;
+use crate::analysis::effects::all_accesses;
+use crate::analysis::nests::{as_fork, counts, outermost_forks, outermost_loops, prefixes};
+use crate::ir::*;
+use crate::passes::Outcome;
+use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::forks::split_reduce::sole_reduction;
+use crate::passes::forks::version::known_inner_counts;
+use crate::passes::loops::picks::find_picks;
+use crate::schedule::Argument::{Bool, Int};
+use crate::schedule::Driver;
+
+/// An inner loop of fewer rounds leaves most of a group idle.
+const LEAST_SHARED_ROUNDS: i32 = 64;
+
+pub fn map_forks(driver: &mut Driver) -> Outcome {
+    let forks = outermost_forks(driver.entry(), driver.entry().body);
+    forks.into_iter().try_for_each(|fork| map(driver, fork))
+}
+
+fn group_size(driver: &Driver) -> i32 {
+    driver.target.group_size(256) as i32
+}
+
+fn map(driver: &mut Driver, fork: InstId) -> Outcome {
+    let func = driver.entry();
+    if as_fork(func, fork).is_none_or(|fork| fork.mapping != Mapping::Undecided) {
+        return Ok(());
+    }
+    let inner = shareable_loops(driver, fork);
+    let split = match (prefixes(func, fork).is_empty(), inner.is_empty()) {
+        (false, true) => return map_scan(driver, fork),
+        (false, false) => "scan-separately",
+        (true, true) => return map_flat(driver, fork),
+        (true, false) if func[fork].results.is_empty() => return map_nest(driver, fork, &inner),
+        (true, false) => "store-terms",
+    };
+    driver.on_loops(split, &[], &[fork])?.into_iter().try_for_each(|fork| map(driver, fork))
+}
+
+/// The loops in a fork that are, or can be made, forks with enough iterations for a group.
+fn shareable_loops(driver: &Driver, fork: InstId) -> Vec<InstId> {
+    let func = driver.entry();
+    let is_long = |&inst: &InstId| {
+        let rounds =
+            counts(func, inst).iter().try_fold(1i128, |rounds, &count| rounds.checked_mul(func.as_int(count)?));
+        rounds.is_none_or(|rounds| rounds >= LEAST_SHARED_ROUNDS.into())
+    };
+    let could_be_fork = |&inst: &InstId| {
+        let allowed = Allowed { scans: true, updates: Some(driver.target), trusted: &[] };
+        func[inst].op == Op::For && (prove(func, inst, allowed).is_ok() || find_picks(func, inst).is_some())
+    };
+    let body = func.body_of(fork);
+    outermost_forks(func, body)
+        .into_iter()
+        .chain(outermost_loops(func, body).into_iter().filter(could_be_fork))
+        .filter(is_long)
+        .collect()
+}
+
+fn map_invocations(driver: &mut Driver, fork: InstId) -> Outcome {
+    let func = driver.entry();
+    // Invocations that leave a loop at different times lose least if they are close together.
+    let diverges = func
+        .walk(func.body_of(fork))
+        .any(|inst| matches!(func[inst].op, Op::For | Op::While) && !func.is_counted(inst));
+    let (width, size) = if diverges { (8, 128) } else { (32, group_size(driver)) };
+    driver.on_loops("map-invocations", &[Int(width), Int(size / width)], &[fork]).map(drop)
+}
+
+fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
+    driver.on_loops("map-groups", &[Int(group_size(driver))], &[fork]).map(drop)
+}
+
+fn map_flat(driver: &mut Driver, fork: InstId) -> Outcome {
+    let left = driver.on_loops("privatize", &[], &[fork]).unwrap_or_else(|_| vec![fork]);
+    left.into_iter().try_for_each(|fork| map_invocations(driver, fork))
+}
+
+fn map_scan(driver: &mut Driver, fork: InstId) -> Outcome {
+    let func = driver.entry();
+    if func.as_int(func[fork].args[0]).is_none_or(|count| count > 4096) {
+        driver.on_loops("split-scan", &[Int(group_size(driver))], &[fork])?;
+        if !driver.entry()[fork].results.is_empty() {
+            let bottom = driver.on_loops("store-terms", &[], &[fork])?[1];
+            map_groups(driver, bottom)?;
+        }
+    }
+    map_groups(driver, fork)
+}
+
+fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
+    let (func, busy) = (driver.entry(), driver.target.busy_invocations as i32);
+    let is_known = !known_inner_counts(func, fork).is_empty();
+    let all_forks = inner.iter().all(|&inst| as_fork(func, inst).is_some());
+    let along_rows = inner.iter().any(|&inst| runs_along_rows(func, fork, inst));
+    let is_splittable = sole_reduction(func, fork).is_some() && prefixes(func, fork).is_empty();
+    // Rounds that a group cannot share as they stand, or that are not neighbours in memory, need a stronger reason.
+    let enough = match (along_rows && all_forks && is_known, is_splittable && !along_rows) {
+        (true, _) => i32::MAX,
+        (_, true) => busy / 4,
+        _ => busy / 64,
+    };
+    let few = driver.on_loops("version-by-size", &[Int(enough), Int(LEAST_SHARED_ROUNDS)], &[fork])?[0];
+    map_invocations(driver, fork)?;
+    if is_splittable && !along_rows {
+        let shares = driver.on_loops("split-reduce", &[Int(busy), Int(16), Bool(true)], &[few])?[0];
+        map_invocations(driver, shares)?;
+        let long = driver.on_loops("version-by-size", &[Int(busy / 64), Int(LEAST_SHARED_ROUNDS)], &[few])?[0];
+        return map_groups(driver, long).and_then(|()| map_invocations(driver, few));
+    }
+    if is_splittable {
+        let (groups, share) = (busy / group_size(driver), 8 * group_size(driver));
+        let fewer = driver.on_loops("version-by-size", &[Int(groups / 4), Int(2 * share)], &[few])?[0];
+        for part in driver.on_loops("split-reduce", &[Int(groups), Int(share), Bool(false)], &[fewer])? {
+            map_groups(driver, part)?;
+        }
+    }
+    for inst in outermost_loops(driver.entry(), driver.entry().body_of(few)) {
+        parallelize::nest(driver, inst)?;
+    }
+    map_groups(driver, few)
+}
+
+/// Whether more accesses in an inner loop run along rows with its index than with the fork's.
+fn runs_along_rows(func: &Function, fork: InstId, inner: InstId) -> bool {
+    let last_index = |inst: InstId| func[func.body_of(inst)].params[..counts(func, inst).len()].last().copied();
+    let score = |index: Option<ValueId>| {
+        let row_indices = all_accesses(func, &[inner])
+            .filter_map(|access| access.indices.iter().rfind(|&&at| func.as_const(at).is_none()));
+        row_indices.filter(|&&at| index.is_some_and(|index| follows(func, at, index, 6))).count()
+    };
+    score(last_index(inner)) > score(last_index(fork))
+}
+
+/// Whether a value is the index, shifted or clamped.
+fn follows(func: &Function, value: ValueId, index: ValueId, depth: u32) -> bool {
+    use Binary::{Add, Max, Min, Sub};
+    value == index
+        || matches!(func.def_op(value), Some((Op::Binary(Add | Sub | Min | Max), args))
+            if depth > 0 && args.iter().any(|&arg| follows(func, arg, index, depth - 1)))
+}

@@ -1,0 +1,14 @@
+//! Making forks of loops, and reshaping them.
+
+pub mod coalesce;
+pub mod expand_copies;
+pub mod fission;
+pub mod forkify;
+pub mod privatize;
+pub mod reshape;
+pub mod scatter;
+pub mod split_reduce;
+pub mod split_scan;
+pub mod unforkify;
+mod updates;
+pub mod version;

@@ -1,0 +1,82 @@
+//! Finds `a[i] = a[i] ⊕ term` among elements that rounds share, and makes `Update`s of it.
+
+use crate::analysis::effects::{Mode, all_accesses};
+use crate::analysis::reduction::reduction;
+use crate::analysis::slice::Slice;
+use crate::ir::*;
+use crate::passes::memory::can_update_atomically;
+use crate::target::Target;
+
+pub struct Accumulation {
+    load: InstId,
+    store: InstId,
+    op: Binary,
+}
+
+/// What must change for a loop to do nothing to the array but update it by one operator, if that is possible.
+///
+/// Without a target, only `Update`s that are there already are accepted.
+pub fn accumulations(
+    func: &Function,
+    inst: InstId,
+    array: ValueId,
+    target: Option<&Target>,
+) -> Option<Vec<Accumulation>> {
+    let (body, ty) = (func.body_of(inst), func.ty(array));
+    let (mut found, mut ops, mut open) = (Vec::new(), FastSet::default(), Vec::<InstId>::new());
+    let mut others = Slice::new(func, body);
+    for access in all_accesses(func, &func[body].insts) {
+        let Inst { op, args, parent, .. } = &func[access.inst];
+        let op = match (access.mode, op) {
+            _ if access.array != array => {
+                if access.mode.writes() && !func.is_defined_in(access.array, inst) {
+                    others.add_inst(access.inst);
+                }
+                continue;
+            }
+            (Mode::Update(op), _) => op,
+            (_, Op::Load) => {
+                open.push(access.inst);
+                continue;
+            }
+            (_, Op::Store) => {
+                let load = open
+                    .pop()
+                    .filter(|&load| func[load].parent == *parent && func[load].args[1..] == *access.indices)?;
+                let chain = reduction(func, func[load].results[0], args[args.len() - 1]);
+                let chain = chain.filter(|chain| !(chain.by_test && ty.is_float()))?;
+                target.filter(|target| can_update_atomically(chain.op, ty, false, target))?;
+                chain.add_terms_to(&mut others);
+                found.push(Accumulation { load, store: access.inst, op: chain.op });
+                chain.op
+            }
+            _ => return None,
+        };
+        // Sums of floats must come out the same on every run, unless data chooses their elements.
+        let rounds = ty.is_float() && matches!(op, Binary::Add | Binary::Mul);
+        if !open.is_empty() || rounds && !is_chosen_by_data(func, body, access.indices) {
+            return None;
+        }
+        ops.insert(op);
+        access.indices.iter().for_each(|&index| others.add_value(index));
+        func[*parent].owner.into_iter().for_each(|holder| others.add_inst(holder));
+    }
+    others.add_checks();
+    func[body].yields.iter().for_each(|&value| others.add_value(value));
+    let is_seen = found.iter().any(|accumulation| others.has_inst(accumulation.load));
+    (ops.len() == 1 && open.is_empty() && !is_seen).then_some(found)
+}
+
+fn is_chosen_by_data(func: &Function, body: RegionId, indices: &[ValueId]) -> bool {
+    let mut slice = Slice::new(func, body);
+    indices.iter().for_each(|&index| slice.add_value(index));
+    slice.insts().any(|inst| func[inst].op == Op::Load)
+}
+
+impl Accumulation {
+    pub fn apply(&self, func: &mut Function) {
+        let identity = func.constant(Const::identity(self.op, func.ty(func[self.load].results[0])));
+        func.replace(self.load, |_| [identity][..].into());
+        func[self.store].op = Op::Update(self.op);
+    }
+}

@@ -1,0 +1,160 @@
+//! Spreads a long sequential loop in a fork over several dispatches, with its carried values saved between them.
+//!
+//! One dispatch must neither outlast a GPU's watchdog nor use up the rounds that some software drivers allow a shader.
+//! The host picks this version only when the loops, whose lengths it must know, are long.
+
+use crate::analysis::host::is_known_to_host;
+use crate::analysis::nests::{as_fork, counts, outermost_forks};
+use crate::analysis::ranges::Ranges;
+use crate::ir::*;
+use crate::passes::forks::fission::{array_for_iterations, split_at};
+use crate::passes::forks::version::{duplicate, saturating_product};
+use crate::target::Target;
+
+/// So few rounds are never worth a dispatch of their own.
+const LEAST_ROUNDS: i32 = 256;
+
+pub fn resume_long_loops(func: &mut Function, target: &Target) {
+    for fork in outermost_forks(func, func.body) {
+        let is_of_invocations = matches!(as_fork(func, fork), Some(Fork { mapping: Mapping::Invocations { .. }, .. }));
+        if !is_of_invocations || next_loop(func, fork).is_none() {
+            continue;
+        }
+        let (limit, is_long) = func.insert_before(fork, |b| {
+            let (limit, rounds) = (round_limit(b, fork, target), rounds_in(b, fork, b.func.body_of(fork)));
+            (limit, b.lt(limit, rounds))
+        });
+        if Ranges::at(func, fork).decide(func, is_long) != Some(false) {
+            let long = duplicate(func, fork, |_| is_long);
+            resume_all(func, long, limit);
+        }
+    }
+}
+
+/// The most rounds that each iteration may run in one dispatch.
+fn round_limit(b: &mut Builder, fork: InstId, target: &Target) -> ValueId {
+    // A quarter of the budget of a driver that cuts loops leaves room for the loops that the compiler adds.
+    let (each, in_all_over_2_16) = if target.capabilities.cuts_loops { (1 << 14, 1 << 16) } else { (1 << 20, 1 << 19) };
+    let iterations = saturating_product(b, &counts(b.func, fork));
+    let waves = b.binary_const(Binary::Shr, iterations, 16);
+    let (in_all, waves) = (b.i32(in_all_over_2_16), b.binary_const(Binary::Max, waves, 1));
+    let share = b.div(in_all, waves);
+    let share = b.binary_const(Binary::Min, share, each);
+    b.binary_const(Binary::Max, share, LEAST_ROUNDS)
+}
+
+/// How many rounds the loops of a region run, as far as the host knows.
+fn rounds_in(b: &mut Builder, fork: InstId, region: RegionId) -> ValueId {
+    let mut total = b.i32(0);
+    for inst in b.func[region].insts.clone() {
+        for inner in b.func[inst].regions.clone() {
+            let mut rounds = rounds_in(b, fork, inner);
+            if has_known_count(b.func, fork, inst) {
+                let each = b.binary_const(Binary::SaturatingAdd, rounds, 1);
+                rounds = saturating_product(b, &[b.func[inst].args[0], each]);
+            }
+            total = b.binary(Binary::SaturatingAdd, total, rounds);
+        }
+    }
+    total
+}
+
+fn has_known_count(func: &Function, fork: InstId, inst: InstId) -> bool {
+    func[inst].op == Op::For && is_known_to_host(func, func[inst].args[0], fork)
+}
+
+/// The first loop directly in the fork that may be long.
+fn next_loop(func: &Function, fork: InstId) -> Option<InstId> {
+    let may_be_long = |inst: InstId| {
+        let known = func.walk_insts(&[inst]).filter(|&inner| has_known_count(func, fork, inner));
+        let rounds = known
+            .map(|inner| func.as_int(func[inner].args[0]))
+            .try_fold(1i128, |all, count| all.checked_mul(count?.max(1)));
+        rounds.is_none_or(|rounds| rounds > LEAST_ROUNDS.into())
+    };
+    func[func.body_of(fork)].insts.iter().copied().find(|&inst| has_known_count(func, fork, inst) && may_be_long(inst))
+}
+
+fn resume_all(func: &mut Function, fork: InstId, limit: ValueId) {
+    while let Some(inst) = next_loop(func, fork) {
+        let place = func.place_of(inst);
+        if !func[func.body_of(fork)].insts[..place].iter().all(|&before| func[before].op.is_pure()) {
+            split_at(func, fork, place);
+        }
+        let alone = split_at(func, fork, func.place_of(inst) + 1);
+        let inst = next_loop(func, alone).expect("the loop was moved there");
+        let (each, is_round_long) = func.insert_before(alone, |b| {
+            let inner = rounds_in(b, alone, b.func.body_of(inst));
+            let (zero, each) = (b.i32(0), b.binary_const(Binary::SaturatingAdd, inner, 1));
+            let (runs, is_long) = (b.lt(zero, b.func[inst].args[0]), b.lt(limit, each));
+            (each, b.and(runs, is_long))
+        });
+        if func.is_counted(inst) && func.walk(func.body_of(inst)).any(|inner| has_known_count(func, alone, inner)) {
+            let by_round = duplicate(func, alone, |_| is_round_long);
+            resume_loop(func, by_round, None);
+            resume_all(func, by_round, limit);
+        }
+        let stretch = func.insert_before(alone, |b| {
+            let stretch = b.div(limit, each);
+            b.binary_const(Binary::Max, stretch, 1)
+        });
+        resume_loop(func, alone, Some(stretch));
+    }
+}
+
+/// Puts a host loop around a fork whose one loop then runs `stretch` rounds at a time, or else is a single round.
+fn resume_loop(func: &mut Function, fork: InstId, stretch: Option<ValueId>) {
+    let inst = next_loop(func, fork).expect("the fork holds a long loop");
+    let (at, shape) = (func[func.body_of(fork)].params.clone(), counts(func, fork));
+    let (count, body, may_stop) = (func[inst].args[0], func.body_of(inst), !func.is_counted(inst));
+    if may_stop {
+        let yes = func.constant(Const::int(Scalar::Bool, 1));
+        func.add_carried(inst, yes);
+        *func[body].yields.last_mut().expect("it was just added") = func[body].yields[0];
+    }
+    let initial = func[inst].args[1..].to_vec();
+    func.replace(fork, |b| {
+        let states: Values =
+            initial.iter().map(|&value| array_for_iterations(b, "saved", b.func.ty(value), &shape, &[])).collect();
+        let dispatches = stretch.map_or(count, |stretch| b.div_ceil(count, stretch));
+        let dispatches = b.binary_const(Binary::Max, dispatches, 1);
+        b.for_nest(&[dispatches], |b, dispatch| {
+            let start = stretch.map_or(dispatch[0], |stretch| b.mul(dispatch[0], stretch));
+            let left = b.sub(count, start);
+            let rounds = stretch.map(|stretch| b.min(left, stretch));
+            b.push(fork);
+            b.effect(Op::Submit, &[]);
+            b.func.replace(inst, |b| {
+                let is_first = b.compare_const(Compare::Eq, start, 0);
+                let restore = |b: &mut Builder| states.iter().map(|&state| b.load(state, &at)).collect();
+                let from = b.if_else(is_first, |_| initial[..].into(), restore);
+                let results = run_stretch(b, body, start, rounds, &from, may_stop);
+                states.iter().zip(&results).for_each(|(&state, &value)| b.store(state, &at, value));
+                results
+            });
+        });
+        Values::new()
+    });
+}
+
+/// Runs a loop's body from round `start` on. If it `may_stop`, its last carried value says whether it still runs.
+fn run_stretch(
+    b: &mut Builder,
+    body: RegionId,
+    start: ValueId,
+    rounds: Option<ValueId>,
+    from: &[ValueId],
+    may_stop: bool,
+) -> Values {
+    let Some(mut rounds) = rounds else { return b.adopt(body, &[&[start], from].concat())[1..].into() };
+    if may_stop {
+        let none = b.i32(0);
+        rounds = b.select(from[from.len() - 1], rounds, none);
+    }
+    let args = [&[rounds], from].concat();
+    let region = b.region(&b.func.types(&args), |b, params| {
+        let index = b.add(start, params[0]);
+        b.adopt(body, &[&[index], &params[1..]].concat())
+    });
+    b.emit(Op::For, &args, &[region], &b.func.types(from))
+}

@@ -1,0 +1,171 @@
+//! Drops the filling of an array that is then written whole. A load that could see only the fill becomes its value, and
+//! a branch that stores on one side alone stores the fill's value on the other.
+
+use crate::analysis::effects::{Access, all_accesses};
+use crate::analysis::nests::counts;
+use crate::analysis::ranges::Ranges;
+use crate::diagnostic::Diagnostic;
+use crate::ir::*;
+use crate::passes::Outcome;
+
+pub fn remove_fills(func: &mut Function) -> bool {
+    let fills: Vec<InstId> = func.walk(func.body).filter(|&inst| func[inst].op == Op::Fill).collect();
+    fills.into_iter().filter(|&fill| remove_fill(func, fill).is_ok()).count() > 0
+}
+
+pub fn remove_fill(func: &mut Function, fill: InstId) -> Outcome {
+    let (array, value) = (func[fill].args[0], func[fill].args[1]);
+    let mut cover = Cover::new(func, array, fill);
+    let later = &func[func[fill].parent].insts[func.place_of(fill) + 1..];
+    if !cover.writes_all(later, &vec![None; func.shape(array).len()]) {
+        let name = &func.array(array).expect("it is an array").name;
+        let error = Diagnostic::error(format!("`{name}` is not proved to be written whole before it is read"));
+        let error = error.label(func[fill].origin.span, "it is filled here");
+        return Err(cover
+            .obstacle
+            .into_iter()
+            .fold(error, |error, at| error.label(func[at].origin.span, "this may leave or see the fill")));
+    }
+    let Cover { loads, gaps, .. } = cover;
+    loads.into_iter().for_each(|load| func.replace(load, |_| [value][..].into()));
+    for (region, indices) in gaps {
+        Builder { origin: func[fill].origin.clone(), func, region }.store(array, &indices, value);
+    }
+    func.remove(fill);
+    Ok(())
+}
+
+/// Declares an array within the loop that alone uses it, if each round writes it whole before reading it. The rounds
+/// then have an array each, and no dependence through it.
+pub fn narrow_scopes(func: &mut Function) -> bool {
+    let mut users: FastMap<ValueId, Vec<InstId>> = FastMap::default();
+    all_accesses(func, &func[func.body].insts)
+        .for_each(|access| users.entry(access.array).or_default().push(access.inst));
+    let mut changed = false;
+    for (array, mut users) in users {
+        let declaration = func.def_inst(array).expect("an array has a declaration");
+        let fill = users
+            .first()
+            .copied()
+            .filter(|&first| func[first].op == Op::Fill && func[first].parent == func[declaration].parent);
+        users.retain(|&user| Some(user) != fill);
+        let Some(&first) =
+            users.first().filter(|_| func.array(array).is_some_and(|decl| decl.storage == Storage::Local))
+        else {
+            continue;
+        };
+        let is_home = |&outer: &InstId| {
+            let mut cover = None;
+            matches!(func[outer].op, Op::For | Op::While)
+                && !func.is_defined_in(array, outer)
+                && users.iter().all(|&user| func.ancestors(user).any(|holder| holder == outer))
+                && cover
+                    .insert(Cover::new(func, array, outer))
+                    .writes_all(&func[func.body_of(outer)].insts, &vec![None; func.shape(array).len()])
+                && cover.is_some_and(|cover| cover.loads.is_empty() && cover.gaps.is_empty())
+        };
+        let Some(home) = func.ancestors(first).find(is_home) else { continue };
+        fill.into_iter().chain([declaration]).for_each(|inst| func.remove(inst));
+        func.insert_before(func[func.body_of(home)].insts[0], |b| b.push(declaration));
+        changed = true;
+    }
+    changed
+}
+
+struct Cover<'f> {
+    func: &'f Function,
+    array: ValueId,
+    ranges: Ranges,
+    /// The loads that see the fill.
+    loads: Vec<InstId>,
+    /// The sides of branches that must store the fill's value, and where.
+    gaps: Vec<(RegionId, Values)>,
+    obstacle: Option<InstId>,
+}
+
+/// For each axis, the loop index that all accesses here use for it, if there is one.
+type Bound = [Option<ValueId>];
+
+impl<'f> Cover<'f> {
+    fn new(func: &'f Function, array: ValueId, at: InstId) -> Cover<'f> {
+        Cover { func, array, ranges: Ranges::at(func, at), loads: Vec::new(), gaps: Vec::new(), obstacle: None }
+    }
+
+    fn accesses(&self, inst: InstId) -> impl Iterator<Item = Access<'f>> + use<'f> {
+        let array = self.array;
+        all_accesses(self.func, &[inst]).filter(move |access| access.array == array)
+    }
+
+    /// Whether these instructions write all of the part that the bound indices pick.
+    fn writes_all(&mut self, insts: &[InstId], bound: &Bound) -> bool {
+        self.scan(insts, bound, &mut FastSet::default()) == Some(true)
+    }
+
+    /// Notes the elements that are stored, and says if that is all of them. `None` if they cannot be followed.
+    fn scan(&mut self, insts: &[InstId], bound: &Bound, stored: &mut FastSet<Values>) -> Option<bool> {
+        let func = self.func;
+        let free = func.shape(self.array).iter().zip(bound).filter(|(_, index)| index.is_none());
+        let elements =
+            free.map(|(&length, _)| func.as_int(length)).try_fold(1i128, |count, length| count.checked_mul(length?));
+        for &inst in insts {
+            let Some(first) = self.accesses(inst).next() else { continue };
+            self.obstacle = Some(first.inst);
+            let is_element = || {
+                first.indices.iter().zip(bound).zip(func.shape(self.array)).all(|((&index, bound), &length)| {
+                    bound.is_some()
+                        || func
+                            .as_int(index)
+                            .zip(func.as_int(length))
+                            .is_some_and(|(index, length)| (0..length).contains(&index))
+                })
+            };
+            match func[inst].op {
+                Op::Store if is_element() => _ = stored.insert(first.indices.into()),
+                Op::Load if is_element() => self.loads.extend((!stored.contains(first.indices)).then_some(inst)),
+                Op::Fill | Op::Copy if first.mode.writes() => {
+                    return bound[..first.indices.len()].iter().all(Option::is_some).then_some(true);
+                }
+                Op::If => {
+                    let mut sides = [stored.clone(), stored.clone()];
+                    let mut done = [false; 2];
+                    for side in 0..2 {
+                        done[side] = self.scan(&func[func[inst].regions[side]].insts, bound, &mut sides[side])?;
+                    }
+                    if done == [true; 2] {
+                        return Some(true);
+                    }
+                    let counted = |side: usize| !done[side] || Some(sides[side].len() as i128) == elements;
+                    (counted(0) && counted(1)).then_some(())?;
+                    for side in 0..2 {
+                        self.gaps.extend(
+                            sides[1 - side].difference(&sides[side]).map(|at| (func[inst].regions[side], at.clone())),
+                        );
+                    }
+                    stored.extend(sides.into_iter().flatten());
+                }
+                _ if stored.is_empty() => {
+                    let inner = self.bind(inst, bound)?;
+                    return self.writes_all(&func[func.body_of(inst)].insts, &inner).then_some(true);
+                }
+                _ => return None,
+            }
+            if Some(stored.len() as i128) == elements {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+
+    /// Binds each index of a loop to an axis that it spans, and that all accesses in the loop use it for.
+    fn bind(&mut self, inst: InstId, bound: &Bound) -> Option<Vec<Option<ValueId>>> {
+        let (func, mut inner) = (self.func, bound.to_vec());
+        (func.is_counted(inst) || matches!(func[inst].op, Op::Fork(_))).then_some(())?;
+        for (&index, count) in func[func.body_of(inst)].params.iter().zip(counts(func, inst)) {
+            let axis = self.accesses(inst).next()?.indices.iter().position(|&at| at == index)?;
+            let spans = self.ranges.sum(func, count) == self.ranges.sum(func, func.shape(self.array)[axis]);
+            (spans && self.accesses(inst).all(|access| access.indices.get(axis) == Some(&index))).then_some(())?;
+            inner[axis] = Some(index);
+        }
+        Some(inner)
+    }
+}

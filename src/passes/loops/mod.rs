@@ -1,0 +1,10 @@
+//! Changes to sequential loops that let more of them become forks.
+
+pub mod carry;
+pub mod elements;
+pub mod fills;
+pub mod fission;
+pub mod inductions;
+pub mod interchange;
+pub mod picks;
+pub mod searches;
