@@ -103,7 +103,8 @@ impl Lowerer<'_> {
         let first = self.b.func[region].insts.len();
         let value = self.value(statement);
         let guard = self.exits.open.get(first_open).filter(|open| open.is_guard).map(|open| open.inst);
-        for inst in self.b.func[region].insts[first..].to_vec() {
+        for place in first..self.b.func[region].insts.len() {
+            let inst = self.b.func[region].insts[place];
             if Some(inst) != guard {
                 self.b.func[inst].origin.labels.extend(labels.iter().map(|label| label.text.into()));
             }

@@ -143,7 +143,7 @@ impl Lowerer<'_> {
         Progression { count: self.select(has_values, count, zero), ..values }
     }
 
-    /// Applies the adaptors to a range that is not empty. Gives its new last index, from which the caller finds the count.
+    /// Applies the adaptors to a range that is not empty. Gives its new last index; the caller sets the count.
     fn adapt(&mut self, bounds: &Bounds, mut last_index: ValueId) -> (Progression, ValueId) {
         let mut values = Progression { first: bounds.low, step: None, is_descending: false, count: last_index };
         for adaptor in &bounds.adaptors {

@@ -212,8 +212,11 @@ impl<'a> Typer<'_, 'a> {
             };
             return self.refuse(call.name.span, format!("`{name}` is a type, not a function"), help);
         };
-        if ![1, usize::from(*lanes)].contains(&args.len()) || !call.generics.is_empty() {
-            return Err(self.report(wrong_count(call, &format!("{lanes} lanes or one for all, with no generics"))));
+        if let Some(generic) = call.generics.first() {
+            return self.refuse(generic.span, format!("`{name}` takes no generics"), format!("write `{name}(…)`"));
+        }
+        if ![1, usize::from(*lanes)].contains(&args.len()) {
+            return Err(self.report(wrong_count(call, &format!("{lanes} lanes or one for all"))));
         }
         all(args.iter().map(|arg| self.expect(arg, lane)))?;
         Ok((Kind::Vector(args), ty))

@@ -233,7 +233,7 @@ impl<'a> Typer<'_, 'a> {
             {
                 let text = member.text;
                 let help = for_function(text).or(for_value(text).map(String::from)).or(for_type(text));
-                let help = help.unwrap_or(format!("call a built-in by its bare name, as in `{text}(x)` or `sqrt(x)`"));
+                let help = help.unwrap_or("call a built-in by its bare name, as in `sqrt(x)`".into());
                 self.refuse(base.span.to(member.span), format!("there is no module `{}`", name.text), help)
             }
             _ => Ok(()),

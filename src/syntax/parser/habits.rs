@@ -6,7 +6,7 @@ use crate::syntax::lexer::Token;
 
 const FUNCTIONS: &str = "a function is written `fn name(x: f32) -> f32 { … }`";
 const SLICES: &str = "there are no slices: `a[y]` is a row, and `[for i in 0..k => a[i + 1]]` builds any other part";
-const BRACES: &str = "the body of an `if` or a loop stands in braces: `{ … }`";
+pub const BRACES: &str = "the body of a function, an `if` or a loop stands in braces: `{ … }`";
 
 impl Parser<'_> {
     /// What the writer probably meant by the token that the parser cannot take.
@@ -40,16 +40,16 @@ impl Parser<'_> {
             ("print" | "println" | "dbg", "!") => "a program cannot print: return the value as one more result",
             (_, "!") if matches!(next, Token::OpenParen | Token::OpenBracket) => "there are no macros",
             (_, "|" | "||") => "there are no closures: write a loop, or `[for i in 0..n => …]`",
-            (_, "&" | "*") => "there are no references: arrays are passed as they are, and never copied needlessly",
+            (_, "&" | "*") => "there are no references: pass an array by its bare name",
             (_, ".") if next == Token::Number => "a float starts with a digit, as in `0.5`",
             (_, ":") if self.is_in_brackets() => SLICES,
             ("[" | ",", "..") | ("..", "]" | ",") => SLICES,
             (_, ":") => BRACES,
             (_, "(") if text_at(1) == "]" || text_at(1) == ")" => "to multiply, write `*`",
             (")", _) if matches!(text_at(2), "float" | "int" | "double" | "f32" | "i32") => "write `x as f32`",
-            (")", _) if token == Token::Name => BRACES,
             ("}", _) if matches!(token, Token::Binary(_)) => "put the `if` or block in brackets to use its value",
             (_, "=") if text_at(1) == "==" => "write `==`",
+            (_, text) if token == Token::Invalid && !text.is_ascii() => "outside names and strings, write only ASCII",
             _ if token == Token::Reserved => "choose another name",
             _ if token == Token::Name && self.is_after_first_word() => {
                 "a variable is declared as `let x = 1.0;` or `let mut x: f32 = 1.0;`"

@@ -82,6 +82,9 @@ impl<'a> Parser<'a> {
             let default = parser.eat(Token::Equals).then(|| parser.expr()).transpose()?;
             Ok(Param { name, is_mut, ty, default })
         })?;
+        if matches!(self.peek(), Token::Name | Token::Colon) {
+            return Err(self.unexpected_with("`->` or `{`", Some("a result type follows an arrow, as in `-> f32`")));
+        }
         let result = self.ty_after(Token::Arrow)?;
         Ok(Function { name, is_pub, generics, params, result, body: self.block()? })
     }

@@ -1,5 +1,6 @@
 //! Blocks, statements, and the expressions that end in a block.
 
+use super::habits::BRACES;
 use super::{Failed, Parsed, Parser};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
@@ -8,7 +9,10 @@ use crate::syntax::lexer::Token;
 
 impl<'a> Parser<'a> {
     pub(super) fn block(&mut self) -> Parsed<Expr<'a>> {
-        let open = self.expect(Token::OpenBrace, "`{`")?.span;
+        if self.peek() != Token::OpenBrace {
+            return Err(self.unexpected_with("`{`", self.habit().or(Some(BRACES))));
+        }
+        let open = self.advance().span;
         self.nested(true, |parser| {
             let mut statements = Vec::new();
             while !parser.eat(Token::CloseBrace) {
