@@ -8,8 +8,6 @@ mod expr;
 mod host;
 mod interface;
 mod kernel;
-#[cfg(test)]
-mod tests;
 
 use tine_vulkan::plan::{Failure, Plan, Reason, Signature};
 

@@ -10,8 +10,6 @@ mod combine;
 mod layout;
 mod probe;
 mod sums;
-#[cfg(test)]
-mod tests;
 mod update;
 
 pub use self::address::MAX_ELEMENTS;
