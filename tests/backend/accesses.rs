@@ -39,7 +39,8 @@ fn rows_are_padded_before_the_element(_: &Bench) {
         let func = &module.functions[module.entry];
         memory::padded_axis(func, &func[func[func.body].insts[0]].args)
     };
-    let shapes = ["", "%n", "%n, %n", "%n, %n, 3", "%n, 4, 4", "%n, 17", "%n, 20", "7, 7", "1001", "3, %n", "99, 99, 3"];
+    let shapes =
+        ["", "%n", "%n, %n", "%n, %n, 3", "%n, 4, 4", "%n, 17", "%n, 20", "7, 7", "1001", "3, %n", "99, 99, 3"];
     let expected = [None, Some(0), Some(1), Some(1), Some(0), Some(1), None, None, Some(0), Some(1), Some(1)];
     assert_eq!(shapes.map(axis), expected);
 }
@@ -58,8 +59,9 @@ fn adjacent_columns_move_at_once(bench: &Bench) {
     ] {
         let body = lines(4 * lanes, |k| {
             let (column, lane) = (k / lanes, k % lanes);
-            let (load, store) = (format!("load %a, %y, %x{k}, {}", lanes - 1 - lane), format!("store %out, %y, %x{k}, {lane}"));
-            format!("%x{k}: i32 = add %x, {column}  %v{k}: {ty} = {load}  {store}, %v{k}")
+            let (load, store) =
+                (format!("load %a, %y, %x{k}, {}", lanes - 1 - lane), format!("store %out, %y, %x{k}, {lane}"));
+            format!("%x{k}: i32 = add %x, {column}; %v{k}: {ty} = {load}; {store}, %v{k}")
         });
         let text = by_fours(ty, &format!(", {lanes}"), &body);
         for sizes in [[3, 12], [0, 8], [2, 0]] {
@@ -70,17 +72,18 @@ fn adjacent_columns_move_at_once(bench: &Bench) {
 }
 
 fn neighbours_are_read_by_blocks(bench: &Bench) {
-    let taps = lines(6, |k| format!("%x{k}: i32 = add %x, {}  %v{k}: i32 = load %a, %up, %x{k}", [-1, 0, 3, 4, 5, 2][k]));
+    let taps =
+        lines(6, |k| format!("%x{k}: i32 = add %x, {}; %v{k}: i32 = load %a, %up, %x{k}", [-1, 0, 3, 4, 5, 2][k]));
     let body = format!(
-        "%up: i32 = sub %y, 1  %end: i32 = sub %m, 8  %edge: i32 = min %y, %t
-         %left: bool = lt 0, %edge  %right: bool = le %x, %end  %both: bool = and %left, %right
+        "%up: i32 = sub %y, 1; %end: i32 = sub %m, 8; %edge: i32 = min %y, %t
+         %left: bool = lt 0, %edge; %right: bool = le %x, %end; %both: bool = and %left, %right
          %sum: i32 = if %both {{ {taps}
-           %s0: i32 = sub %v0, %v1  %s1: i32 = xor %s0, %v2  %s2: i32 = sub %s1, %v3  %s3: i32 = xor %s2, %v4
+           %s0: i32 = sub %v0, %v1; %s1: i32 = xor %s0, %v2; %s2: i32 = sub %s1, %v3; %s3: i32 = xor %s2, %v4
            %s4: i32 = add %s3, %v5
            yield %s4
          }} else {{ yield 0 }}
          {}",
-        lines(4, |k| format!("%o{k}: i32 = add %x, {k}  store %out, %y, %o{k}, %sum"))
+        lines(4, |k| format!("%o{k}: i32 = add %x, {k}; store %out, %y, %o{k}, %sum"))
     );
     let case = Case::new(&by_fours(Scalar::I32, "", &body), &[4, 16]);
     case.check(bench).unwrap();
@@ -111,9 +114,11 @@ fn unaligned_elements_move_alone(bench: &Bench) {
 
 fn indices_may_wrap_into_bounds(bench: &Bench) {
     let copies = lines(4, |k| {
-        format!("%w{k}: i32 = add %w, {k}  %v{k}: f32 = load %a, %y, %w{k}  %x{k}: i32 = add %x, {k}  store %out, %y, %x{k}, %v{k}")
+        format!(
+            "%w{k}: i32 = add %w, {k}; %v{k}: f32 = load %a, %y, %w{k}; %x{k}: i32 = add %x, {k}; store %out, %y, %x{k}, %v{k}"
+        )
     });
-    let body = format!("%far: i32 = xor %t, 1073741824  %w: i32 = mul %far, 4 {copies}");
+    let body = format!("%far: i32 = xor %t, 1073741824; %w: i32 = mul %far, 4; {copies}");
     let case = Case::new(&by_fours(Scalar::F32, "", &body), &[2, 12]);
     case.check(bench).unwrap();
     assert_eq!(case.accesses(), "1 read f32x4, 1 write f32x4");
@@ -126,7 +131,7 @@ fn random_accesses_keep_their_order(bench: &Bench) {
         let (mut random, ty) = (Random(seed), Scalar::ALL[seed as usize % 12]);
         let columns = lines(8, |k| format!("%c{k}: i32 = add {}, {}", ["%x", "%same"][k / 4], k % 4));
         let first = lines(8, |k| {
-            format!("%v{k}: {ty} = load %a, %y, %c{0}, {1}  store %out, %y, %c{0}, {1}, %v{k}", k / 2, k % 2)
+            format!("%v{k}: {ty} = load %a, %y, %c{0}, {1}; store %out, %y, %c{0}, {1}, %v{k}", k / 2, k % 2)
         });
         let mut loaded = 8;
         let rest = lines(30, |_| {
@@ -141,7 +146,7 @@ fn random_accesses_keep_their_order(bench: &Bench) {
                 }
             }
         });
-        let body = format!("%same: i32 = max %x, 0  %odd: bool = lt %y, %t {columns} {first} {rest}");
+        let body = format!("%same: i32 = max %x, 0; %odd: bool = lt %y, %t; {columns}; {first}; {rest}");
         let case = Case::new(&by_fours(ty, ", 2", &body), &[3, 12]);
         case.check(bench).unwrap();
         wide += case.accesses().matches('x').count();
@@ -152,7 +157,9 @@ fn random_accesses_keep_their_order(bench: &Bench) {
 fn shared_and_private_arrays_hold_every_type(bench: &Bench) {
     for ty in Scalar::ALL {
         let stage = lines(4, |k| {
-            format!("%x{k}: i32 = add %x, {k}  %v{k}: {ty} = load %a, %y, %x{k}  store %tile, %x{k}, %v{k}  store %own, {k}, %v{k}")
+            format!(
+                "%x{k}: i32 = add %x, {k}; %v{k}: {ty} = load %a, %y, %x{k}; store %tile, %x{k}, %v{k}; store %own, {k}, %v{k}"
+            )
         });
         let text = format!(
             r#"fn f[sizes[1]] (%n: i32) {{

@@ -49,9 +49,9 @@ fn array_of(ty: Scalar, shape: Vec<usize>, elements: impl Iterator<Item = Const>
 }
 
 impl Case {
-    /// The arrays among the arguments are random. Their lengths, and those of the results, are sizes or constants.
+    /// In the text, `;` ends a line, and the lengths of arguments and results are sizes or constants. Arrays are random.
     pub fn new(text: &str, scalars: &[i128]) -> Case {
-        let mut module = parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+        let mut module = parse(&text.replace(';', "\n")).unwrap_or_else(|error| panic!("{error}\n{text}"));
         let func = &mut module.functions[module.entry];
         memory::pad_rows(func);
         let params = &func[func.body].params;
@@ -68,7 +68,8 @@ impl Case {
                 Some(constant) => Expr::Const(constant as i64),
                 None => Expr::Var(params.iter().position(|param| param == length).unwrap() as u32),
             };
-            let declared = || param(decl.name.to_string(), func.ty(inst.results[0]), inst.args.iter().map(axis).collect());
+            let declared =
+                || param(decl.name.to_string(), func.ty(inst.results[0]), inst.args.iter().map(axis).collect());
             if let Storage::Input(_) = decl.storage {
                 let ValueType { scalar, axes, .. } = declared().ty;
                 let shape: Vec<usize> = axes.iter().map(|axis| axis.eval(scalars).unwrap() as usize).collect();

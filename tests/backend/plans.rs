@@ -1,7 +1,6 @@
 //! The host's steps, the interface of kernels, and their failures.
 
 use tine::ir::{Op, Scalar};
-use tine::passes::memory::CUT_LOOP;
 use tine::target::Target;
 use tine_spirv::Op as Spv;
 use tine_vulkan::plan::{Access, Feature, Plan, Step};
@@ -20,6 +19,7 @@ listed!(
     subgroups_are_in_order,
     failures_come_back_with_values,
     a_cut_loop_is_an_error,
+    checks_spend_no_rounds,
     missing_types_are_named,
     signed_remainders_are_never_emitted
 );
@@ -37,7 +37,7 @@ fn on_scalars(ty: Scalar, count: usize, host: &str, kernel: &str) -> String {
         r#"fn f (%p: {ty}, %q: {ty}) {{
           %out: {ty} = output[0, "out"] {count}
           {host}
-          kernel["k", group[1]] 1 (%g: i32, %t: i32) {{ {kernel} {stores} }}
+          kernel["k", group[1]] 1 (%g: i32, %t: i32) {{ {kernel}; {stores} }}
         }}"#
     )
 }
@@ -45,7 +45,8 @@ fn on_scalars(ty: Scalar, count: usize, host: &str, kernel: &str) -> String {
 fn the_host_wraps_as_the_ir_does(bench: &Bench) {
     let binary = "add sub mul div rem min max and or xor shl shr saturating_add saturating_sub".split(' ');
     let unary = "neg not abs count_ones leading_zeros trailing_zeros reverse_bits".split(' ');
-    let operations: Vec<_> = binary.map(|op| format!("{op} %p, %q")).chain(unary.map(|op| format!("{op} %p"))).collect();
+    let operations: Vec<_> =
+        binary.map(|op| format!("{op} %p, %q")).chain(unary.map(|op| format!("{op} %p"))).collect();
     for ty in Scalar::ALL.into_iter().filter(|ty| ty.is_int()) {
         let text = on_scalars(ty, 21, &lines(21, |k| format!("%r{k}: {ty} = {}", operations[k])), "");
         let (least, greatest) = ty.int_range();
@@ -70,8 +71,8 @@ fn scalars_of_every_type_reach_kernels(bench: &Bench) {
 fn reversing(from: &str, to: &str, addend: &str) -> String {
     format!(
         r#"kernel["k", group[1]] %n (%i{to}: i32, %t{to}: i32) {{
-          %j{to}: i32 = sub %last, %i{to}  %v{to}: i32 = load %{from}, %j{to}
-          %w{to}: i32 = add %v{to}, {addend}  store %{to}, %i{to}, %w{to}
+          %j{to}: i32 = sub %last, %i{to}; %v{to}: i32 = load %{from}, %j{to}
+          %w{to}: i32 = add %v{to}, {addend}; store %{to}, %i{to}, %w{to}
         }}"#
     )
 }
@@ -110,7 +111,7 @@ fn the_device_steers_a_loop(bench: &Bench) {
     let text = r#"fn f (%start: i32) {
       %out: i32 = output[0, "out"]
       %end: i32 = while %start (%x: i32) {
-        kernel["k", group[1]] 1 (%g: i32, %t: i32) { %next: i32 = mul %x, -3  store %out, %next }
+        kernel["k", group[1]] 1 (%g: i32, %t: i32) { %next: i32 = mul %x, -3; store %out, %next }
         %fetched: i32 = fetch %out
         %again: bool = lt -1000, %fetched
         yield %again, %fetched
@@ -122,10 +123,10 @@ fn the_device_steers_a_loop(bench: &Bench) {
 fn arrays_past_the_bindings_are_packed(bench: &Bench) {
     let ty = |k: usize| [Scalar::U8, Scalar::F32, Scalar::I16][k % 3];
     let text = format!(
-        r#"fn f[sizes[1]] (%n: i32) {{ {} {} kernel["k", group[1]] %n (%i: i32, %t: i32) {{ {} }} }}"#,
+        r#"fn f[sizes[1]] (%n: i32) {{ {}; {}; kernel["k", group[1]] %n (%i: i32, %t: i32) {{ {} }} }}"#,
         lines(6, |k| format!(r#"%in{k}: {} = input[{k}, "in{k}"] %n"#, ty(k))),
         lines(6, |k| format!(r#"%out{k}: {} = output[{}, "out"] %n"#, ty(k), 6 + k)),
-        lines(6, |k| format!("%v{k}: {} = load %in{k}, %i  store %out{}, %i, %v{k}", ty(k), (k + 3) % 6)),
+        lines(6, |k| format!("%v{k}: {} = load %in{k}, %i; store %out{}, %i, %v{k}", ty(k), (k + 3) % 6)),
     );
     for length in [0, 21] {
         Case::new(&text, &[length]).check(bench).unwrap();
@@ -157,7 +158,7 @@ fn grids_fold(bench: &Bench) {
     let text = r#"fn f[sizes[1]] (%n: i32) {
       %out: u32 = output[0, "out"]
       kernel["zero", group[1]] 1 (%g: i32, %t: i32) { store %out, 0:u32 }
-      kernel["sum", group[1]] %n (%i: i32, %u: i32) { %v: u32 = cast %i  update[add] %out, %v }
+      kernel["sum", group[1]] %n (%i: i32, %u: i32) { %v: u32 = cast %i; update[add] %out, %v }
     }"#;
     assert_eq!(Case::new(text, &[66_000]).check(bench).unwrap()[0].to_scalar(), Some(33_000u32 * 65_999));
 }
@@ -171,7 +172,7 @@ fn subgroups_are_in_order(bench: &Bench) {
           %out: i32 = output[1, "out"] 128, 3
           kernel["k", group[128], subgroup[{size}]] 1 (%g: i32, %t: i32) {{
             %v: i32 = load %a, %t
-            %r0: i32 = subgroup_scan[add] %v  %r1: i32 = subgroup_reduce[min] %v  %r2: i32 = shuffle %v, 1
+            %r0: i32 = subgroup_scan[add] %v; %r1: i32 = subgroup_reduce[min] %v; %r2: i32 = shuffle %v, 1
             {}
           }}
         }}"#,
@@ -184,8 +185,8 @@ fn subgroups_are_in_order(bench: &Bench) {
 fn failures_come_back_with_values(bench: &Bench) {
     for (ty, index) in [(Scalar::I8, -3), (Scalar::I32, 7), (Scalar::U32, 4_000_000_000), (Scalar::I64, -1 << 40)] {
         let copy = format!("%r0: {ty} = max %p, %q");
-        let on_host = on_scalars(ty, 1, &format!("{copy} check[bounds] %r0, 7"), "");
-        let in_kernel = on_scalars(ty, 1, "", &format!("{copy} report[bounds] %r0, 7"));
+        let on_host = on_scalars(ty, 1, &format!("{copy}; check[bounds] %r0, 7"), "");
+        let in_kernel = on_scalars(ty, 1, "", &format!("{copy}; report[bounds] %r0, 7"));
         for text in [on_host, in_kernel] {
             let Some(Err(message)) = Case::new(&text, &[index, index]).run(bench, &bench.targets[0]) else {
                 assert!(ty == Scalar::I64 && !bench.targets[0].has(Feature::Int64));
@@ -204,7 +205,7 @@ fn a_cut_loop_is_an_error(bench: &Bench) {
         %total: i32 = shared["total"]
         %is_last: bool = eq %t, 127
         %count: i32 = select %is_last, %rounds, 0
-        %done: i32 = for %count, 0 (%i: i32, %so_far: i32) { %next: i32 = add %i, 1  yield true, %next }
+        %done: i32 = for %count, 0 (%i: i32, %so_far: i32) { %next: i32 = add %i, 1; yield true, %next }
         if %is_last { store %total, %done } else {}
         barrier
         %seen: i32 = load %total
@@ -217,11 +218,24 @@ fn a_cut_loop_is_an_error(bench: &Bench) {
     let long = Case::new(text, &[100_000]);
     match long.run(bench, &bench.targets[0]).unwrap() {
         Ok(results) => assert_eq!(results[0].to_scalar(), Some(100_000)),
-        Err(message) => assert!(bench.targets[0].capabilities.cuts_loops && message.contains(CUT_LOOP), "{message}"),
+        Err(message) => {
+            assert!(bench.targets[0].capabilities.cuts_loops && message.contains("cut a loop short"), "{message}")
+        }
     }
     let loops = |case: &Case, target| case.lowered(&target).to_string().matches(Op::While.name()).count();
     let short = Case::new(&text.replace("for %count", "for 100"), &[100]);
-    assert_eq!([loops(&long, Target::portable()), loops(&long, nvidia()), loops(&short, Target::portable())], [3, 0, 0]);
+    assert_eq!(
+        [loops(&long, Target::portable()), loops(&long, nvidia()), loops(&short, Target::portable())],
+        [1, 0, 0]
+    );
+}
+
+fn checks_spend_no_rounds(bench: &Bench) {
+    let checks = lines(3, |k| format!("%bad{k}: bool = eq %i, %p; if %bad{k} {{ report[bounds] %i, {k} }} else {{}}"));
+    let kernel = format!(
+        "%r0: i32 = for %q, 0 (%i: i32, %sum: i32) {{ {checks}; %next: i32 = add %sum, %i; yield true, %next }}"
+    );
+    Case::new(&on_scalars(Scalar::I32, 1, "", &kernel), &[-1, 60_000]).check(bench).unwrap();
 }
 
 fn missing_types_are_named(_: &Bench) {
@@ -237,11 +251,12 @@ fn missing_types_are_named(_: &Bench) {
 /// NVIDIA computes them as unsigned, and Mesa hides that.
 fn signed_remainders_are_never_emitted(bench: &Bench) {
     for ty in [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64] {
-        let kernel = format!("%r0: {ty} = rem %p, %q  %r1: {ty} = rem %p, 7:{ty}  %r2: {ty} = rem %p, -4:{ty}");
+        let kernel = format!("%r0: {ty} = rem %p, %q; %r1: {ty} = rem %p, 7:{ty}; %r2: {ty} = rem %p, -4:{ty}");
         let case = Case::new(&on_scalars(ty, 3, "", &kernel), &[-23, 5]);
         case.check(bench).unwrap();
         let words = case.plan(&nvidia()).unwrap().kernels.remove(0).spirv;
-        let starts = std::iter::successors(Some(5), |&at| Some(at + (words[at] >> 16) as usize).filter(|&at| at < words.len()));
+        let starts =
+            std::iter::successors(Some(5), |&at| Some(at + (words[at] >> 16) as usize).filter(|&at| at < words.len()));
         let opcodes: Vec<u32> = starts.map(|at| words[at] & 0xffff).collect();
         let has = |op: Spv| opcodes.contains(&(op as u32));
         assert!((has(Spv::SDiv) || has(Spv::UMod)) && !has(Spv::SRem) && !has(Spv::SMod));

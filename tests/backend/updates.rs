@@ -24,7 +24,7 @@ fn program(ty: Scalar, operators: &[Binary], is_shared: bool) -> String {
     let shared = each(&|k| format!(r#"%bins{k}: {ty} = shared["bins"] 7"#));
     let start = each(&|k| format!("store {}, %t, %v", bins(k)));
     let update = each(&|k| format!("update[{}] {}, %bin, %v", Op::Binary(operators[k]).name(), bins(k)));
-    let finish = each(&|k| format!("%r{k}: {ty} = load {}, %t  store %out, {k}, %t, %r{k}", bins(k)));
+    let finish = each(&|k| format!("%r{k}: {ty} = load {}, %t; store %out, {k}, %t, %r{k}", bins(k)));
     format!(
         r#"fn f {{
           %a: {ty} = input[0, "a"] 32

@@ -7,7 +7,7 @@ use super::arithmetic::Kind;
 use super::{Emitter, held_type};
 use crate::emit::shown_operands;
 use crate::ir::*;
-use crate::passes::memory::{CUT_LOOP, stored_count};
+use crate::passes::memory::{is_cut_loop, stored_count};
 
 #[derive(Default)]
 pub(super) struct Memories {
@@ -124,9 +124,13 @@ impl Emitter<'_> {
 
     /// The invocation that claims the first word of the status fills in the rest.
     pub(super) fn report(&mut self, inst: InstId, check: &Check) {
-        self.checks += u32::from(!matches!(check, Check::Assert(message) if **message == *CUT_LOOP));
         let failure = self.failures.add_check(self.func, inst, check);
         let (status, zero, claim) = (self.status(), self.spirv.word(0), self.spirv.word(failure + 1));
+        if is_cut_loop(check) {
+            self.spirv.atomic(Spv::AtomicExchange, status, zero, Type::U32, &[claim]);
+            return;
+        }
+        self.checks += 1;
         let old = self.spirv.atomic(Spv::AtomicCompareExchange, status, zero, Type::U32, &[claim, zero]);
         let shown = self.values(shown_operands(check, &self.func[inst].args));
         if shown.is_empty() {

@@ -14,7 +14,7 @@ mod update;
 
 pub use self::address::MAX_ELEMENTS;
 pub use self::layout::{is_padded, pad_array, pad_rows, padded_axis, stored_count, stored_length};
-pub use self::probe::CUT_LOOP;
+pub use self::probe::is_cut_loop;
 pub use self::update::can_update_atomically;
 use crate::analysis::effects::{Mode, all_accesses};
 use crate::ir::*;
@@ -36,7 +36,7 @@ pub fn lower(func: &mut Function, target: &Target) {
         func.rewrite_region(func.body_of(kernel), |b, inst| lowering.lower(b, inst));
         // Only now are all loops there: an update may have become one.
         if target.capabilities.cuts_loops && probe::may_be_cut(func, kernel) {
-            probe::add_probes(func, kernel);
+            probe::add_probe(func, kernel);
         }
     }
 }

@@ -1,44 +1,46 @@
 //! Detects a driver that cuts loops short.
 //!
 //! Old releases of lavapipe give all loops of a subgroup one budget of rounds. Once it is spent every loop runs once,
-//! so a loop of two rounds tells whether any earlier one may have been cut.
+//! so a loop of a few rounds tells whether any earlier one may have been cut.
 
 use smallvec::smallvec;
 
 use crate::ir::*;
 
-pub const CUT_LOOP: &str = "the Vulkan driver cut a loop short after 65,535 rounds: upgrade Mesa";
+const CUT_LOOP: &str = "the Vulkan driver cut a loop short after 65,535 rounds: upgrade Mesa";
 
 /// Half the budget, which leaves room for the rounds that a driver spends in ways of its own.
 const SAFE_ROUNDS: u64 = 1 << 15;
+/// Two are too few: the driver peels the first round off the loop.
+const PROBE_ROUNDS: i32 = 4;
 
 pub(super) fn may_be_cut(func: &Function, kernel: InstId) -> bool {
     most_rounds(func, kernel) > SAFE_ROUNDS
 }
 
-/// Probes at the end of a kernel. It also probes wherever the garbage of a cut loop could fail a check first: before
-/// each report, and before the barriers through which it could reach another subgroup's report.
-pub(super) fn add_probes(func: &mut Function, kernel: InstId) {
+/// Whether this is the report of a probe. It replaces any other failure, which may come from a cut loop's garbage.
+pub fn is_cut_loop(check: &Check) -> bool {
+    matches!(check, Check::Assert(message) if **message == *CUT_LOOP)
+}
+
+/// Probes once, at the end of a kernel: the driver spends a round even on a loop that no lane enters.
+pub(super) fn add_probe(func: &mut Function, kernel: InstId) {
     let body = func.body_of(kernel);
-    let group = func[body].params[0];
     let longest = func[body].insts.iter().copied().max_by_key(|&inst| most_rounds(func, inst));
     let blamed = func.walk_insts(longest.as_slice()).find(|&inst| func[inst].op.is_loop()).unwrap_or(kernel);
     let origin = Origin { labels: Vec::new(), ..func[blamed].origin.clone() };
-    let has_reports = func.holds(kernel, |op| matches!(op, Op::Report(_)));
-    func.rewrite_region(body, |b, inst| {
-        if has_reports && matches!(b.func[inst].op, Op::Report(_) | Op::Barrier) {
-            b.origin = origin.clone();
-            probe(b, group);
-        }
-        None
-    });
-    probe(&mut Builder { func, region: body, origin }, group);
+    // A failure that is older than this invocation is not its doing, and stays.
+    let had_failed = func.insert_before(func[body].insts[0], |b| b.value(Op::Failed, &[], Scalar::Bool));
+    let (group, b) = (func[body].params[0], &mut Builder { func, region: body, origin });
+    let (was_cut, was_clean, holds) = (probe(b, group), b.not(had_failed), b.bool(false));
+    let is_blamed = b.and(was_cut, was_clean);
+    b.if_then(is_blamed, |b| b.effect(Op::Report(Check::Assert(CUT_LOOP.into())), &[holds]));
 }
 
-/// Clears two bits one by one. Their place depends on the group, so that no compiler can count the rounds.
-fn probe(b: &mut Builder, group: ValueId) {
-    let (three, zero, place) = (b.i32(3), b.i32(0), b.binary_const(Binary::And, group, 7));
-    let bits = b.binary(Binary::Shl, three, place);
+/// Whether a loop that clears bits ends early. Their place depends on the group, so no compiler can count the rounds.
+fn probe(b: &mut Builder, group: ValueId) -> ValueId {
+    let (ones, zero, place) = (b.i32((1 << PROBE_ROUNDS) - 1), b.i32(0), b.binary_const(Binary::And, group, 7));
+    let bits = b.binary(Binary::Shl, ones, place);
     let types = [Scalar::I32; 2];
     let round = b.region(&types, |b, params| {
         let below = b.binary_const(Binary::Sub, params[0], 1);
@@ -46,8 +48,7 @@ fn probe(b: &mut Builder, group: ValueId) {
         smallvec![b.compare_const(Compare::Ne, rest, 0), rest, b.binary_const(Binary::Add, params[1], 1)]
     });
     let rounds = b.emit(Op::While, &[bits, zero], &[round], &types)[1];
-    let (was_cut, holds) = (b.compare_const(Compare::Ne, rounds, 2), b.bool(false));
-    b.if_then(was_cut, |b| b.effect(Op::Report(Check::Assert(CUT_LOOP.into())), &[holds]));
+    b.compare_const(Compare::Ne, rounds, PROBE_ROUNDS)
 }
 
 /// How many rounds the loops of an instruction can take in all. Both arms of a branch count: lanes may differ.
