@@ -3,23 +3,48 @@
 mod common;
 mod harness;
 
+use std::path::PathBuf;
+
 use libtest_mimic::Trial;
 
 use self::harness::Case;
+
+/// The samples are for reading, so their headers stand here. `tests/samples.rs` has their true values.
+const SAMPLES: &[(&str, &[&str])] = &[
+    ("edge_detection", &["run: input=random[21, 38]:0..1", "parallel: n=4096 m=4096", "count: report=0"]),
+    ("equalize", &["run: input=random[37, 70]", "parallel: n=4096 m=4096", "count: report=0"]),
+    ("harris", &["run: input=random[3, 21, 38]", "parallel: n=4096 m=4096", "count: report=0"]),
+    ("heat", &["run: input=random[21, 38] steps=11", "parallel: n=4096 m=4096 steps=2000", "count: report=0"]),
+    ("mandelbrot", &["run: rows=9 cols=38 step=0.0625 max_iter=4", "parallel: rows=4096 cols=4096"]),
+    ("matmul", &["run: a=random[21, 17] b=random[17, 38]", "parallel: n=4096 k=4096 m=4096", "count: report=0"]),
+    ("scene", &["run: rows=3 cols=4", "parallel: rows=512 cols=512"]),
+    ("sobel_u8", &["run: input=random[21, 38]", "parallel: n=4096 m=4096", "count: report=0"]),
+    ("softmax", &["run: input=random[5, 301]", "parallel: n=16384 m=4096", "count: report=0"]),
+    ("wavelet_denoise", &["run: input=random[13, 21, 4] threshold=0", "parallel: n=4096 m=4096"]),
+];
 
 fn main() -> std::process::ExitCode {
     let mut trials = Vec::new();
     for path in common::files("tests/programs", "tn") {
         let name = path.strip_prefix("tests/programs").unwrap().with_extension("").display().to_string();
         // Such a file is only `use`d by others.
-        if name.ends_with("_lib") {
-            continue;
+        if !name.ends_with("_lib") {
+            trials.extend(trials_of(name, path, None));
         }
-        let case = move || Case::read(&path);
-        let (plain, lowered) = (case.clone(), case.clone());
-        trials.push(Trial::test(&name, move || plain()?.run_plain()).with_kind("plain"));
-        trials.push(Trial::test(&name, move || lowered()?.run_lowered()).with_kind("lowered"));
-        trials.push(common::vulkan_trial(name, move |device| case()?.run_on(device)));
+    }
+    for (name, lines) in SAMPLES {
+        let header = lines.iter().map(|line| format!("// {line}\n")).collect();
+        trials.extend(trials_of(format!("samples/{name}"), format!("samples/{name}.tn").into(), Some(header)));
     }
     common::run_trials(trials)
+}
+
+fn trials_of(name: String, path: PathBuf, header: Option<String>) -> [Trial; 3] {
+    let case = move || Case::read(&path, header.as_deref());
+    let (plain, lowered) = (case.clone(), case.clone());
+    [
+        Trial::test(&name, move || plain()?.run_plain()).with_kind("plain"),
+        Trial::test(&name, move || lowered()?.run_lowered()).with_kind("lowered"),
+        common::vulkan_trial(name, move |device| case()?.run_on(device)),
+    ]
 }

@@ -12,6 +12,14 @@ use tine::Device;
 
 pub type Outcome<T = ()> = Result<T, Failed>;
 
+/// Test functions of one type, each with its name.
+#[macro_export]
+macro_rules! trials {
+    ($($test:ident),* $(,)?) => {
+        [$((stringify!($test), $test as fn(&_) -> $crate::common::Outcome)),*]
+    };
+}
+
 static VULKAN: LazyLock<tine::Result<Device>> = LazyLock::new(Device::vulkan);
 
 pub fn is_device_required() -> bool {

@@ -42,9 +42,10 @@ fn targets() -> [Target; 2] {
 }
 
 impl Case {
-    pub fn read(path: &Path) -> Outcome<Case> {
+    /// `header` stands in for the file's own.
+    pub fn read(path: &Path, header: Option<&str>) -> Outcome<Case> {
         let source = std::fs::read_to_string(path)?;
-        let lines = header::parse(&source)?;
+        let lines = header::parse(header.unwrap_or(&source))?;
         if !lines.iter().any(|line| matches!(line.claim, Claim::Call(_))) {
             return Err("the header has no `run` or `fails` line".into());
         }
