@@ -43,7 +43,7 @@ pub struct Sources {
 }
 
 /// Lines and columns count from 1, columns in characters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Position<'a> {
     pub file: &'a str,
     pub line: u32,

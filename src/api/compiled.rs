@@ -3,15 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::pending::{pipeline, report};
-use super::{Error, ErrorKind, Result, entry_scalars, with_deep_stack};
+use super::{Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Op;
 use crate::plan::{Binding, Plan};
-use crate::source::{Position, Sources, Span};
+use crate::source::{Position, Sources};
 use crate::target::Target;
-use crate::{emit, vulkan};
+use crate::{emit, pipeline, report, vulkan};
 
 /// A loop that is over after this many rounds costs too little to mention.
 const SHORT_LOOP: u64 = 1024;
@@ -31,17 +30,6 @@ pub struct Compiled {
     stages: pipeline::Compiled,
     target: Target,
     sources: Arc<Sources>,
-}
-
-/// A loop of the source that a handful of invocations run while the rest of the device is idle.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct SequentialLoop {
-    /// A place in [`Compiled::sources`].
-    pub span: Span,
-    pub reason: String,
-    /// `None` if it depends on the data.
-    pub rounds: Option<u64>,
 }
 
 impl Compiled {
@@ -71,8 +59,7 @@ impl Compiled {
     pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
         let scalars = entry_scalars(&self.plan.signature, binding);
         let loops = with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))?;
-        let long = loops.into_iter().filter(|found| found.rounds.is_none_or(|rounds| rounds > SHORT_LOOP));
-        Ok(long.map(|found| SequentialLoop { span: found.span, reason: found.reason, rounds: found.rounds }).collect())
+        Ok(loops.into_iter().filter(|found| found.rounds.is_none_or(|rounds| rounds > SHORT_LOOP)).collect())
     }
 
     /// Adds the source line to an error from running this plan, which knows only the position of a failed check.

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::pending::{pipeline, schedule};
 use super::{Error, ErrorKind, Program, Result, with_deep_stack};
 use crate::check::{self, Checked, Request};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Module};
 use crate::source::{FileId, Sources, Span};
 use crate::target::Target;
+use crate::{pipeline, schedule};
 
 /// Loads programs with settings other than the defaults of [`Program::load`].
 ///

@@ -5,11 +5,9 @@ mod compiled;
 mod compiler;
 mod device;
 mod error;
-#[doc(hidden)]
-pub mod pending;
 mod program;
 
-pub use self::compiled::{Compiled, SequentialLoop};
+pub use self::compiled::Compiled;
 pub use self::compiler::{Compiler, Stage};
 pub use self::device::Device;
 pub use self::error::{Error, ErrorKind, Result};
@@ -18,6 +16,7 @@ use crate::Scalar;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Const;
 use crate::plan::{Binding, Signature};
+pub use crate::report::SequentialLoop;
 
 /// Passes and the interpreter recurse into regions. This holds the deepest nesting that the limits allow.
 const STACK_BYTES: usize = 256 << 20;

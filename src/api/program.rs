@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use super::compiler::Unit;
-use super::pending::pipeline;
 use super::{Compiled, Compiler, Device, Error, ErrorKind, Result, Stage, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
@@ -15,7 +14,7 @@ use crate::ir::Module;
 use crate::plan::{Bundle, Signature, Size};
 use crate::source::Sources;
 use crate::target::Target;
-use crate::{Argument, Array, vulkan};
+use crate::{Argument, Array, pipeline, vulkan};
 
 /// One entry of a program, checked and ready to call.
 ///
@@ -186,7 +185,7 @@ impl Variant {
         with_deep_stack(|| {
             let module = self.interpreted.get_or_make(&(), || {
                 let mut module = self.checked.module.clone();
-                pipeline::for_interpreter(&mut module).map_err(|error| Error::in_program(error, &self.sources))?;
+                pipeline::for_interpreter(&mut module);
                 Ok(Arc::new(module))
             })?;
             let outcome = interpret::run(&module, &scalars, &inputs, &interpret::Options::default());

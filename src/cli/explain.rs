@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 use tine::diagnostic::Diagnostic;
+use tine::source::Position;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
 use tine::{Compiled, Result, SequentialLoop};
 
@@ -23,11 +24,19 @@ struct Report<'a> {
 
 #[derive(Serialize)]
 struct Sequential<'a> {
-    file: &'a str,
-    line: u32,
-    column: u32,
+    #[serde(flatten)]
+    at: Position<'a>,
     reason: String,
     rounds: Option<u64>,
+    /// The places that the reason speaks of.
+    places: Vec<Place<'a>>,
+}
+
+#[derive(Serialize)]
+struct Place<'a> {
+    #[serde(flatten)]
+    at: Position<'a>,
+    note: String,
 }
 
 #[derive(Serialize)]
@@ -96,19 +105,20 @@ impl Report<'_> {
             text += &kernel.text();
         }
         text += if self.sequential.is_empty() { "\nno long loop is sequential\n" } else { "\nsequential loops\n" };
-        for Sequential { file, line, column, reason, rounds } in &self.sequential {
+        for Sequential { at, reason, rounds, places } in &self.sequential {
             let rounds = rounds.map(|rounds| format!(" ({})", count(rounds, "round"))).unwrap_or_default();
-            text += &format!("  {file}:{line}:{column}{rounds}: {reason}\n");
+            text += &format!("  {at}{rounds}: {reason}\n");
+            text.extend(places.iter().map(|Place { at, note }| format!("    {at}: {note}\n")));
         }
         text
     }
 }
 
 impl<'a> Sequential<'a> {
-    fn new(compiled: &'a Compiled, SequentialLoop { span, reason, rounds, .. }: SequentialLoop) -> Self {
-        let (file, line, column) =
-            compiled.sources().position(span).map_or(("", 0, 0), |at| (at.file, at.line, at.column));
-        Sequential { file, line, column, reason, rounds }
+    fn new(compiled: &'a Compiled, SequentialLoop { span, reason, rounds, places, .. }: SequentialLoop) -> Self {
+        let at = |span| compiled.sources().position(span).unwrap_or_default();
+        let places = places.into_iter().map(|(span, note)| Place { at: at(span), note }).collect();
+        Sequential { at: at(span), reason, rounds, places }
     }
 }
 

@@ -67,7 +67,9 @@ fn warn_of_long_loops(compiled: &Compiled, binding: &Binding) -> Result<()> {
     for found in compiled.sequential_loops(binding)? {
         if let Some(rounds @ LONG_LOOP..) = found.rounds {
             let message = format!("this loop runs its {rounds} rounds in order, while most of the device is idle");
-            terminal::warn_in(Diagnostic::warning(message).label(found.span, found.reason), compiled.sources());
+            let mut warning = Diagnostic::warning(message).label(found.span, found.reason);
+            warning.labels.extend(found.places);
+            terminal::warn_in(warning, compiled.sources());
         }
     }
     Ok(())

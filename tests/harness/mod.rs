@@ -240,7 +240,7 @@ fn within(Bound { allowed, .. }: &Bound, what: &str, count: u64) -> Outcome {
 }
 
 fn lower(module: Module, sources: &Sources, target: &Target) -> Outcome<Module> {
-    let compiled = tine::pending::pipeline::compile(module, target).map_err(|error| error.render(sources, false))?;
+    let compiled = tine::pipeline::compile(module, target).map_err(|error| error.render(sources, false))?;
     well_formed(&compiled.scheduled).and(well_formed(&compiled.module))?;
     Ok(compiled.module)
 }
