@@ -62,3 +62,7 @@ pub mod report;
 pub mod schedule;
 #[doc(hidden)]
 pub mod syntax;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -39,6 +39,7 @@ fn main() -> std::process::ExitCode {
     for page in common::files("docs", "md").into_iter().chain(["README.md".into()]) {
         trials.push(Trial::test(page.display().to_string(), move || examples_hold(&page)));
     }
+    trials.push(Trial::test("each_sample_runs_as_its_comment_says", each_sample_runs_as_its_comment_says));
     trials.push(common::vulkan_trial("the_scene_is_as_rendered", the_scene_is_as_rendered));
     common::run_trials(trials)
 }
@@ -58,6 +59,17 @@ impl Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
         folder.write("saxpy.tn", SAXPY);
         folder
+    }
+
+    /// The picture is shrunk, so that the interpreter is quick.
+    fn with_samples() -> Outcome<Folder> {
+        let folder = Folder::new();
+        fs::create_dir(folder.path("samples"))?;
+        for sample in samples() {
+            fs::copy(&sample, folder.0.path().join(&sample))?;
+        }
+        image::open("samples/scene.png")?.thumbnail(48, 48).save(folder.path("samples/scene.png"))?;
+        Ok(folder)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -318,6 +330,22 @@ fn devices_are_chosen(folder: &Folder) -> Outcome {
     Ok(())
 }
 
+fn samples() -> impl Iterator<Item = PathBuf> {
+    common::files("samples", "tn").into_iter().filter(|path| path.parent() == Some(Path::new("samples")))
+}
+
+fn each_sample_runs_as_its_comment_says() -> Outcome {
+    let folder = Folder::with_samples()?;
+    for sample in samples() {
+        let text = fs::read_to_string(&sample)?;
+        let line = text.lines().find_map(|line| line.strip_prefix("//     tine ")).ok_or("a sample has no command")?;
+        let is_size = |word: &str| word.starts_with("rows=") || word.starts_with("cols=");
+        let shrunk: Vec<&str> = line.split(' ').map(|word| if is_size(word) { &word[..6] } else { word }).collect();
+        assert_eq!(folder.succeeds(&format!("{} --device cpu", shrunk.join(" "))).err, "", "{line}");
+    }
+    Ok(())
+}
+
 fn the_scene_is_as_rendered(_: &Device) -> Outcome {
     let folder = Folder::new();
     fs::copy("samples/scene.tn", folder.path("scene.tn"))?;
@@ -330,19 +358,18 @@ fn the_scene_is_as_rendered(_: &Device) -> Outcome {
     Ok(())
 }
 
-/// A `tine` block that starts with `// NAME.tn` is saved under that name. Each command in a `console` block must print
-/// what follows it, where `...` stands for any text.
+/// A `tine` block that starts with `// NAME.tn` is saved under that name, and any other must be free of errors.
+/// Each command in a `console` block must print what follows it, where `...` stands for any text.
 fn examples_hold(page: &Path) -> Outcome {
-    let (folder, text) = (Folder::new(), fs::read_to_string(page)?);
-    fs::create_dir(folder.path("samples"))?;
-    for sample in common::files("samples", "tn").iter().filter(|path| path.parent() == Some(Path::new("samples"))) {
-        fs::copy(sample, folder.0.path().join(sample))?;
-    }
-    image::open("samples/scene.png")?.thumbnail(48, 48).save(folder.path("samples/scene.png"))?;
+    let (folder, text) = (Folder::with_samples()?, fs::read_to_string(page)?);
     for (language, block) in common::code_blocks(&text) {
         let name = block.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|name| name.ends_with(".tn"));
         match (language, name) {
             ("tine", Some(name)) => folder.write(name, block),
+            ("tine", None) => {
+                folder.write("example.tn", block);
+                folder.succeeds("check example.tn");
+            }
             ("console", _) => {
                 for example in format!("\n{block}").split("\n$ tine ").skip(1) {
                     let (line, wanted) = example.split_once('\n').unwrap_or((example, ""));

@@ -12,9 +12,6 @@ use crate::source::{Position, Sources};
 use crate::target::Target;
 use crate::{emit, pipeline, report, vulkan};
 
-/// A loop that is over after this many rounds costs too little to mention.
-const SHORT_LOOP: u64 = 1024;
-
 /// What [`Program::compile`](crate::Program::compile) gives: a plan, and how it came about.
 ///
 /// ```
@@ -58,8 +55,7 @@ impl Compiled {
     /// The loops that stay sequential for these arguments, unless they are known to have at most 1,024 rounds.
     pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
         let scalars = entry_scalars(&self.plan.signature, binding);
-        let loops = with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))?;
-        Ok(loops.into_iter().filter(|found| found.rounds.is_none_or(|rounds| rounds > SHORT_LOOP)).collect())
+        with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))
     }
 
     /// Adds the source line to an error from running this plan, which knows only the position of a failed check.
