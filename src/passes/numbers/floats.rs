@@ -18,6 +18,7 @@ impl Lowering {
             Unary::Tan => "tangent",
             Unary::Tanh => "hyperbolic_tangent",
             Unary::Round => "round_away",
+            Unary::Trunc if b.func.ty(x) == Scalar::F64 => "round_toward_zero",
             _ => return None,
         };
         Some(prelude::call(b, name, &[x], self.traits))
