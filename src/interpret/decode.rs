@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use tine_vulkan::plan::Expr;
 
 use super::Options;
-use super::operation::{COPY, Formula, binary_formula, check_formula, formula};
+use super::operation::{COPY, Formula, binary_formula, check_formula, flush_formula, formula};
 use crate::ir::*;
 use crate::source::Span;
 
@@ -344,6 +344,9 @@ impl<'a> Decoder<'a> {
                 self.arithmetic += u32::from(matches!(op, Op::Native(_)) || op.is_pure() && *op != Op::Bitcast);
                 if let Some(formula) = formula(op, types[0], types[1], self.options.unfused) {
                     self.compute(formula, &args, results[0]);
+                    if self.options.worst_floats && types[1].is_float() && matches!(op, Op::Binary(_) | Op::Fma) {
+                        self.compute(flush_formula(types[1]), &results, results[0]);
+                    }
                 } else {
                     let step = self.plain_step(inst, args, results, types);
                     self.step(step);

@@ -32,7 +32,7 @@ pub struct Options {
     /// Runs forks and kernels in an order drawn from this seed, with noise in unwritten memory, and reports whatever a
     /// device could get wrong. It also counts what kernels do.
     pub checked: Option<u64>,
-    /// Makes native float instructions as inexact as Vulkan lets them be, in ways drawn from the seed of `checked`.
+    /// Flushes subnormal results, and makes native float instructions as inexact as Vulkan lets them be.
     pub worst_floats: bool,
     /// Makes `Fma` round twice.
     pub unfused: bool,

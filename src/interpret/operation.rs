@@ -68,6 +68,15 @@ pub(super) fn check_formula(check: &Check, ty: Scalar) -> Formula {
     }
 }
 
+/// Makes a subnormal a zero of the same sign.
+pub(super) fn flush_formula(ty: Scalar) -> Formula {
+    match ty {
+        Scalar::F32 => |x, _, _| if f32::from_bits(x as u32).is_subnormal() { x & 1 << 31 } else { x },
+        Scalar::F64 => |x, _, _| if f64::from_bits(x).is_subnormal() { x & 1 << 63 } else { x },
+        _ => COPY,
+    }
+}
+
 /// A result of a native instruction that is as far from `best` as Vulkan allows, in a direction drawn from the seed.
 pub(super) fn worsen(native: Native, ty: Scalar, [a, b]: [u64; 2], best: u64, seed: u64) -> u64 {
     if !matches!(native, Native::FloatDiv | Native::Sqrt | Native::Rsqrt | Native::Exp2 | Native::Log2) {

@@ -15,6 +15,9 @@ pub struct Target {
     pub native_min_max: bool,
     /// Whether `Fma` is measured to round once.
     pub fuses_fma: bool,
+    /// Whether to trust `Exp2` with NaN, `PackHalf` with infinity, and a cast with a `u32` past 2^31. SwiftShader gets
+    /// all three wrong.
+    pub trusts_edges: bool,
 }
 
 const NVIDIA: u32 = 0x10de;
@@ -82,7 +85,8 @@ impl Target {
             capabilities.subgroup_sizes.sort_by_key(|&size| size != 16);
         }
         let (native_min_max, fuses_fma) = (vendor == NVIDIA, vendor == NVIDIA);
-        Target { name: "device".into(), capabilities, busy_invocations, registers, native_min_max, fuses_fma }
+        let (name, trusts_edges) = ("device".into(), matches!(vendor, NVIDIA | AMD | INTEL));
+        Target { name, capabilities, busy_invocations, registers, native_min_max, fuses_fma, trusts_edges }
     }
 
     pub fn has(&self, feature: Feature) -> bool {

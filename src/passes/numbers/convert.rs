@@ -1,6 +1,6 @@
 //! Casts and bitcasts.
 
-use super::integers::is_within;
+use super::integers::{is_within, shift};
 use super::{Facts, Lowering, is_narrow, prelude, wide, word_type};
 use crate::interpret::fold;
 use crate::ir::*;
@@ -38,6 +38,12 @@ impl Lowering {
                 number
             }
             Scalar::F16 => self.round_to_half(b, x),
+            Scalar::F32 if from == Scalar::U32 && !self.traits.trusts_edges && bounds[0].1 > i32::MAX.into() => {
+                // Both halves and the product are exact, so only the sum rounds.
+                let halves = [shift(b, Native::Shr, x, 16), b.binary_const(Binary::And, x, 0xffff)];
+                let ([high, low], place) = (halves.map(|half| b.cast(half, to)), b.int(to, 1 << 16));
+                b.value(Op::Fma, &[high, place, low], to)
+            }
             _ if to.is_float() => b.cast(x, to),
             _ if from.is_float() => self.float_to_int(b, x, to),
             _ => {
@@ -104,11 +110,21 @@ impl Lowering {
     }
 
     fn pack_half(&mut self, b: &mut Builder, x: ValueId) -> ValueId {
-        self.half_bits.get(&x).copied().unwrap_or_else(|| {
-            // A driver may round either way, so it is given nothing to round.
-            let args = [self.round_to_half(b, x), b.int(Scalar::F32, 0)];
-            b.value(Op::Native(Native::PackHalf), &args, Scalar::U32)
-        })
+        if let Some(&bits) = self.half_bits.get(&x) {
+            return bits;
+        }
+        // A driver may round either way, so it is given nothing to round.
+        let (half, zero) = (self.round_to_half(b, x), b.int(Scalar::F32, 0));
+        let bits = b.value(Op::Native(Native::PackHalf), &[half, zero], Scalar::U32);
+        if self.traits.trusts_edges {
+            return bits;
+        }
+        // Where infinity is packed wrongly, every bit of the fraction is set, and some above the half.
+        let (magnitude, infinity) = (b.unary(Unary::Abs, half), b.constant(Const::float(Scalar::F32, f64::INFINITY)));
+        let is_infinite = b.eq(magnitude, infinity);
+        let [without_fraction, whole] = [0xfc00, 0xffff].map(|mask| b.int(Scalar::U32, mask));
+        let mask = b.select(is_infinite, without_fraction, whole);
+        b.and(bits, mask)
     }
 
     fn unpack_half(&mut self, b: &mut Builder, bits: ValueId) -> ValueId {

@@ -22,7 +22,8 @@ use crate::target::Target;
 pub fn lower(func: &mut Function, target: &Target) {
     let kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
     let bodies: Vec<RegionId> = kernels.map(|kernel| func.body_of(kernel)).collect();
-    lower_regions(func, &bodies, Traits { native_min_max: target.native_min_max, fuses_fma: target.fuses_fma });
+    let &Target { native_min_max, fuses_fma, trusts_edges, .. } = target;
+    lower_regions(func, &bodies, Traits { native_min_max, fuses_fma, trusts_edges });
 }
 
 /// All that the lowering asks of a target.
@@ -30,6 +31,7 @@ pub fn lower(func: &mut Function, target: &Target) {
 struct Traits {
     native_min_max: bool,
     fuses_fma: bool,
+    trusts_edges: bool,
 }
 
 /// What was known of an instruction before any type was widened.
@@ -63,7 +65,7 @@ fn gather_facts(func: &Function, regions: &[RegionId]) -> FastMap<InstId, Facts>
         facts.insert(inst, Facts { from, to, bounds: [from.int_range(); 2] });
     }
     walk_with_ranges(func, |ranges, inst| {
-        if let Some(facts) = facts.get_mut(&inst).filter(|facts| facts.from.is_int() && facts.to.is_int()) {
+        if let Some(facts) = facts.get_mut(&inst).filter(|facts| facts.from.is_int()) {
             refine_bounds(func, inst, ranges, facts);
         }
     });
@@ -73,7 +75,9 @@ fn gather_facts(func: &Function, regions: &[RegionId]) -> FastMap<InstId, Facts>
 fn refine_bounds(func: &Function, inst: InstId, ranges: &mut Ranges, facts: &mut Facts) {
     let Inst { op, args, .. } = &func[inst];
     let divides = matches!(op, Op::Binary(Binary::Div | Binary::Rem));
-    if !(divides || matches!(op, Op::Binary(Binary::Shl | Binary::Shr)) || op.is_pure() && is_narrow(facts.to)) {
+    let shifts = matches!(op, Op::Binary(Binary::Shl | Binary::Shr));
+    let converts = (facts.from, facts.to) == (Scalar::U32, Scalar::F32);
+    if !(divides || shifts || op.is_pure() && (converts || is_narrow(facts.to))) {
         return;
     }
     for (place, &arg) in args.iter().take(2).enumerate() {

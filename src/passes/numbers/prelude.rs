@@ -73,7 +73,8 @@ fn compile(name: &str, ty: Scalar, traits: Traits) -> Function {
 fn inlined(name: &str, ty: Scalar, traits: Traits) -> Module {
     let text = SOURCE.replace("Float", ty.name()).replace("Bits", word_type(ty, false).name());
     let mut sources = Sources::default();
-    let file = sources.add("prelude", text.replace("FUSED", &traits.fuses_fma.to_string()));
+    let text = text.replace("FUSES_FMA", &traits.fuses_fma.to_string());
+    let file = sources.add("prelude", text.replace("TRUSTS_EDGES", &traits.trusts_edges.to_string()));
     let request = Request { entry: Some(name.into()), ..Request::default() };
     let checked = check(&mut sources, file, &request);
     let mut module = checked.unwrap_or_else(|errors| panic!("{}", errors[0].render(&sources, false))).module;

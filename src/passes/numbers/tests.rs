@@ -11,8 +11,9 @@ use crate::target::Target;
 
 /// An entry with these parameters, whose kernel of one subgroup stores `%y`, of this type.
 fn kernel(params: &str, ty: &str, body: &str) -> Module {
+    let params = if params.is_empty() { String::new() } else { format!("({params})") };
     let text = format!(
-        r#"entry fn f ({params}) {{
+        r#"entry fn f {params} {{
             %out: {ty} = output[0, "out"] 4
             kernel["k", group[4], subgroup[4]] 1 (%group: i32, %i: i32) {{
                 {body}
