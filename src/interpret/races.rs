@@ -75,7 +75,7 @@ impl Clock {
         self.invocation = 0;
     }
 
-    fn is_unordered(&self, stamp: Stamp) -> bool {
+    fn is_unordered(&self, stamp: &Stamp) -> bool {
         let is_other_invocation = stamp.time == self.now && stamp.invocation != self.invocation;
         is_other_invocation || self.siblings.iter().any(|times| times.contains(&stamp.time))
     }
@@ -114,9 +114,10 @@ impl Clock {
     fn rival(&self, history: &History, access: Access) -> Option<Stamp> {
         let reads = matches!(access, Access::Read | Access::Carry);
         let commutes = access == Access::Update(history.operator);
-        [(true, history.write), (!reads, history.read), (!commutes, history.update)]
-            .into_iter()
-            .find_map(|(conflicts, stamp)| (conflicts && self.is_unordered(stamp)).then_some(stamp))
+        let rival = |conflicts: bool, stamp: &Stamp| (conflicts && self.is_unordered(stamp)).then_some(*stamp);
+        rival(true, &history.write)
+            .or_else(|| rival(!reads, &history.read))
+            .or_else(|| rival(!commutes, &history.update))
     }
 
     fn remember(&self, history: &mut History, access: Access, span: Span) {
@@ -131,7 +132,7 @@ impl Clock {
                 &mut history.update
             }
         };
-        if !self.is_unordered(*stamp) {
+        if !self.is_unordered(stamp) {
             *stamp = Stamp { time: self.now, invocation: self.invocation, span };
         } else if stamp.time == self.now {
             stamp.invocation = SEVERAL;

@@ -34,6 +34,7 @@ impl Scalar {
         Self::ALL.into_iter().find(|scalar| scalar.name() == name)
     }
 
+    #[inline]
     pub fn bytes(self) -> usize {
         match self {
             Bool | I8 | U8 => 1,
@@ -44,30 +45,36 @@ impl Scalar {
     }
 
     /// The width of the value, which for a `bool` is less than it takes in memory.
+    #[inline]
     pub fn bits(self) -> u32 {
         if self == Bool { 1 } else { 8 * self.bytes() as u32 }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, F16 | F32 | F64)
     }
 
+    #[inline]
     pub fn is_int(self) -> bool {
         self != Bool && !self.is_float()
     }
 
     /// Whether this is a signed integer type.
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, I8 | I16 | I32 | I64)
     }
 
     /// The least and greatest values of an integer type or of `bool`.
+    #[inline]
     pub fn int_range(self) -> (i128, i128) {
         let count = 1i128 << self.bits();
         if self.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
     }
 
     /// Reads the low bits of `value` as this type. The bits of a float are read as unsigned.
+    #[inline]
     pub fn wrap(self, value: i128) -> i128 {
         let unused = 128 - self.bits();
         if self.is_signed() { value << unused >> unused } else { ((value as u128) << unused >> unused) as i128 }

@@ -169,9 +169,15 @@ fn divide_by_power_of_two(b: &mut Builder, op: Binary, x: ValueId, power: u32, i
     }
 }
 
-/// Limits the second operand to what cannot take the result out of the type.
 fn saturating(b: &mut Builder, adds: bool, [x, y]: [ValueId; 2], ty: Scalar) -> ValueId {
     let (least, most) = ty.int_range();
+    let plain = if adds { Binary::Add } else { Binary::Sub };
+    if is_narrow(ty) && ty.is_signed() {
+        let exact = b.binary(plain, x, y);
+        let raised = b.binary_const(Binary::Max, exact, least);
+        return b.binary_const(Binary::Min, raised, most);
+    }
+    // Limits the second operand to what cannot take the result out of the type.
     let y = match (ty.is_signed(), adds) {
         (false, true) => {
             let room = b.binary_const(Binary::Xor, x, most);
@@ -181,7 +187,7 @@ fn saturating(b: &mut Builder, adds: bool, [x, y]: [ValueId; 2], ty: Scalar) -> 
         (true, _) => {
             let pivot = if adds { 0 } else { -1 };
             let (below, above) = (b.binary_const(Binary::Min, x, pivot), b.binary_const(Binary::Max, x, pivot));
-            let (least, most) = (b.int(wide(ty), least), b.int(wide(ty), most));
+            let (least, most) = (b.int(ty, least), b.int(ty, most));
             let (low, high) = if adds {
                 (b.sub(least, below), b.sub(most, above))
             } else {
@@ -191,7 +197,7 @@ fn saturating(b: &mut Builder, adds: bool, [x, y]: [ValueId; 2], ty: Scalar) -> 
             b.min(raised, high)
         }
     };
-    if adds { b.add(x, y) } else { b.sub(x, y) }
+    b.binary(plain, x, y)
 }
 
 /// Counts or reverses the bits of a type of at most 32.
