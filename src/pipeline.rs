@@ -38,6 +38,8 @@ pub const LOWERING: &[(&str, fn(&mut Function, &Target))] = &[
     ("groups", groups::make_kernels),
     ("clean-up", |func, _| _ = clean_up(func)),
     ("memory", memory::lower),
+    ("clean-up", |func, _| _ = clean_up(func)),
+    ("hoist", |func, _| _ = hoist::hoist_invariants(func)),
     ("numbers", numbers::lower),
 ];
 

@@ -19,8 +19,8 @@ pub fn const_counts(func: &Function, inst: InstId) -> Option<Vec<usize>> {
 
 /// How many instructions unrolling would give.
 pub fn unrolled_size(func: &Function, inst: InstId) -> Option<usize> {
-    let size = func.walk(func.body_of(inst)).count().max(1);
-    Some(const_counts(func, inst)?.into_iter().fold(size, usize::saturating_mul))
+    let counts = const_counts(func, inst)?;
+    Some(counts.into_iter().fold(func.walk(func.body_of(inst)).count().max(1), usize::saturating_mul))
 }
 
 /// Appends the rounds of a loop for which [`const_counts`] gives lengths, and gives its results.
