@@ -11,7 +11,7 @@ const CUT_LOOP: &str = "the Vulkan driver cut a loop short after 65,535 rounds: 
 
 /// Half the budget, which leaves room for the rounds that a driver spends in ways of its own.
 const SAFE_ROUNDS: u64 = 1 << 15;
-/// Two are too few: the driver peels the first round off the loop.
+/// Two are too few: Mesa 22 completes a loop of two rounds even with its budget spent.
 const PROBE_ROUNDS: i32 = 4;
 
 pub(super) fn may_be_cut(func: &Function, kernel: InstId) -> bool {
