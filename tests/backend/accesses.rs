@@ -3,7 +3,8 @@
 use tine::ir::*;
 use tine::passes::{memory, scalar};
 
-use crate::case::{Case, Random, lines};
+use crate::case::{Case, lines};
+use crate::common::Random;
 use crate::{Bench, nvidia};
 
 listed!(

@@ -10,24 +10,18 @@ use tine::ir::*;
 use tine::passes::{memory, numbers, scalar};
 use tine::source::Sources;
 use tine::target::Target;
-use tine_vulkan::plan::{Expr, Param, Plan, Signature, Size, ValueType};
+use tine_vulkan::plan::{Expr, Feature, Param, Plan, Signature, Size, ValueType};
 use tine_vulkan::{Argument, Array};
 
-use crate::{Bench, is_ci, nvidia};
+use crate::common::{Random, is_device_required};
+use crate::{Bench, nvidia};
 
 /// The results, or the message of the failure.
 pub type Outcome = Result<Vec<Array>, String>;
 
-pub struct Random(pub u64);
-
 impl Random {
-    pub fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        self.0 ^ self.0 >> 32
-    }
-
     pub fn below(&mut self, limit: usize) -> usize {
-        (self.bits() >> 33) as usize % limit
+        (self.fraction() * limit as f64) as usize
     }
 
     /// A float is -1, 0 or 1, so that sums and products are exact in any order.
@@ -87,13 +81,15 @@ impl Case {
 
     /// Checks that the program lowered for each target does what it did before, and gives that.
     pub fn check(&self, bench: &Bench) -> Outcome {
-        let expected = self.interpret(&self.module, Options::default());
+        let expected = self.interpret_plainly();
         bench.targets.iter().for_each(|target| self.check_for(bench, target, &expected));
         expected
     }
 
     pub fn check_for(&self, bench: &Bench, target: &Target, expected: &Outcome) {
-        let Some(outcome) = self.run(bench, target) else { return };
+        let Some(outcome) = self.run(bench, target) else {
+            return assert!(!target.has(Feature::Int64) || !target.has(Feature::Float64), "a plan was refused");
+        };
         let agrees = match (&outcome, expected) {
             (Err(message), Err(expected)) => message.contains(expected),
             _ => outcome == *expected,
@@ -167,7 +163,7 @@ fn validate(words: &[u32]) {
     file.write_all(bytemuck::cast_slice(words)).unwrap();
     match Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output() {
         Ok(output) => assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr)),
-        Err(error) => assert!(!is_ci(), "spirv-val: {error}"),
+        Err(error) => assert!(!is_device_required(), "spirv-val: {error}"),
     }
 }
 

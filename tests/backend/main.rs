@@ -9,51 +9,48 @@ macro_rules! listed {
 
 mod accesses;
 mod case;
+#[path = "../common/mod.rs"]
+mod common;
 mod plans;
 mod updates;
 
-use std::sync::LazyLock;
+use std::process::ExitCode;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Trial;
 use tine::target::Target;
-use tine_vulkan::{Device, DeviceOptions, Selection};
+use tine_vulkan::Device;
 
 /// Where lowered programs run, and for which targets they are lowered.
-pub struct Bench {
-    device: Option<Device>,
+pub struct Bench<'a> {
+    device: Option<&'a Device>,
     targets: [Target; 2],
 }
 
-static INTERPRETER: LazyLock<Bench> = LazyLock::new(|| Bench { device: None, targets: [nvidia(), Target::portable()] });
-
-static VULKAN: LazyLock<Bench> = LazyLock::new(|| {
-    let options = DeviceOptions { pipeline_cache: None, ..DeviceOptions::default() };
-    let device = Device::open(&Selection::Best, options).unwrap();
-    let own = Target::for_device(device.info().vendor_id, device.capabilities().clone());
-    let mut least = Target::portable();
-    least.capabilities.features.retain(|&feature| own.has(feature));
-    Bench { device: Some(device), targets: [own, least] }
-});
+impl Bench<'_> {
+    fn on(device: &Device) -> Bench<'_> {
+        let own = Target::for_device(device.info().vendor_id, device.capabilities().clone());
+        let mut least = Target::portable();
+        least.capabilities.features.retain(|&feature| own.has(feature));
+        Bench { device: Some(device), targets: [own, least] }
+    }
+}
 
 fn nvidia() -> Target {
     Target::named("nvidia").unwrap()
 }
 
-fn is_ci() -> bool {
-    std::env::var("TINE_REQUIRE_DEVICE").is_ok_and(|value| value == "1")
-}
-
-fn main() {
-    let benches = [("interpreter", &INTERPRETER, true), ("vulkan", &VULKAN, is_ci() || Device::list().is_ok())];
+fn main() -> ExitCode {
     let mut trials = Vec::new();
     for (name, test) in [accesses::LIST, updates::LIST, plans::LIST].concat() {
-        trials.extend(benches.map(|(place, bench, is_there)| {
-            let run = move || {
-                test(bench);
-                Ok(())
-            };
-            Trial::test(format!("{place}::{name}"), run).with_ignored_flag(!is_there)
+        let interpreted = move || {
+            test(&Bench { device: None, targets: [nvidia(), Target::portable()] });
+            Ok(())
+        };
+        trials.push(Trial::test(name, interpreted).with_kind("lowered"));
+        trials.push(common::vulkan_trial(name, move |device| {
+            test(&Bench::on(device.as_vulkan().unwrap()));
+            Ok(())
         }));
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    common::run_trials(trials)
 }
