@@ -1,10 +1,14 @@
 //! Lowered arithmetic equals the interpreter's: for every operation and type, on a simulated driver at its worst and on
 //! the real one.
 
-use libtest_mimic::{Arguments, Failed, Trial};
+mod common;
+
+use common::Random;
+use libtest_mimic::{Failed, Trial};
 use tine::interpret::{self, Options};
 use tine::ir::Scalar::*;
 use tine::ir::*;
+use tine::passes::scalar::clean_up;
 use tine::passes::{memory, numbers};
 use tine::source::Sources;
 use tine::target::Target;
@@ -20,21 +24,18 @@ enum Driver {
 }
 
 fn main() -> std::process::ExitCode {
-    let device = Device::best();
-    let must_have_device = std::env::var_os("TINE_REQUIRE_DEVICE").is_some();
     let mut trials = Vec::new();
+    let device = Device::best().ok().map(Driver::Real);
     for ty in Scalar::ALL {
         for target in [Target::portable(), Target::named("nvidia").unwrap()] {
             trials.push(Trial::test(format!("{}::{ty}", target.name), move || test(ty, &Driver::Simulated(target))));
         }
-        let device = device.as_ref().map(Device::clone).map_err(ToString::to_string);
-        let runs =
-            device.as_ref().map_or(must_have_device, |device| has_type(&Driver::Real(device.clone()).target(), ty));
-        trials.push(
-            Trial::test(format!("vulkan::{ty}"), move || test(ty, &Driver::Real(device?))).with_ignored_flag(!runs),
-        );
+        let device = device.clone();
+        let is_lacking = device.as_ref().is_some_and(|device| !has_type(&device.target(), ty));
+        let trial = common::vulkan_trial(ty.name(), move |_| test(ty, &device.ok_or("there is no device")?));
+        trials.push(if is_lacking { trial.with_ignored_flag(true) } else { trial });
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    common::run_trials(trials)
 }
 
 fn test(ty: Scalar, driver: &Driver) -> Result<(), Failed> {
@@ -65,6 +66,7 @@ impl Driver {
     fn run(&self, mut module: Module, inputs: &[&Array], shape: &[usize]) -> Result<Vec<Array>, Failed> {
         let target = self.target();
         memory::lower(&mut module.functions[module.entry], &target);
+        clean_up(&mut module.functions[module.entry]);
         numbers::lower(&mut module.functions[module.entry], &target);
         verify(&module)?;
         let of = |scalar, shape: &[usize]| ValueType {
@@ -292,9 +294,9 @@ fn operands(ty: Scalar, random: &mut Random) -> Vec<[Const; 2]> {
     let edges = edges(ty);
     let mut pairs: Vec<[Const; 2]> = edges.iter().flat_map(|&a| edges.iter().map(move |&b| [a, b])).collect();
     for _ in 0..if ty.is_float() { 1000 } else { 100 } {
-        pairs.push([(); 2].map(|()| Const::from_bits(ty, random.next() >> random.below(2) * random.below(64))));
+        pairs.push([(); 2].map(|()| Const::from_bits(ty, random.bits() >> random.below(2) * random.below(64))));
         if ty.is_float() {
-            let mut up_to = |limit: f64| (random.next() as f64 / 2f64.powi(63) - 1.0) * limit;
+            let mut up_to = |limit: f64| (random.fraction() * 2.0 - 1.0) * limit;
             pairs.push([up_to(1e4), up_to(4.0)].map(|x| Const::float(ty, x)));
             pairs.push([up_to(2.0), up_to(60.0)].map(|x| Const::float(ty, x)));
             pairs.push([1.0 + up_to(1e-3), up_to(3e4)].map(|x| Const::float(ty, x)));
@@ -314,16 +316,9 @@ fn operands(ty: Scalar, random: &mut Random) -> Vec<[Const; 2]> {
     pairs
 }
 
-struct Random(u64);
-
 impl Random {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        self.0 ^ (self.0 >> 32)
-    }
-
     fn below(&mut self, count: usize) -> usize {
-        self.next() as usize % count
+        self.bits() as usize % count
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use super::{Traits, fuse_multiply_adds, lower_regions, word_type};
 use crate::check::{Request, check};
+use crate::interpret::fold;
 use crate::ir::*;
 use crate::passes::scalar::inline::{inline_all, splice_function};
 use crate::passes::scalar::{clean_up, unroll};
@@ -29,6 +30,16 @@ pub(super) fn call(b: &mut Builder, name: &'static str, args: &[ValueId], traits
     let mut map = ValueMap::default();
     map.set_all(&body.params, args);
     for &inst in &body.insts {
+        // Nothing folds after lowering, and a constant divisor decides much of a division.
+        let Inst { op, args, results, .. } = &callee[inst];
+        let constant =
+            |&arg: &ValueId| if map.contains(arg) { b.func.as_const(map.get(arg)) } else { callee.as_const(arg) };
+        if let (Some(args), &[result]) = (args.iter().map(constant).collect::<Option<Vec<_>>>(), &results[..])
+            && let Some(folded) = fold(op, &args, callee.ty(result))
+        {
+            map.set(result, b.constant(folded));
+            continue;
+        }
         let copy = b.import(&callee, inst, &mut map);
         // The prelude's spans mean nothing among the program's files.
         for inner in b.func.walk_insts(&[copy]).collect::<Vec<_>>() {

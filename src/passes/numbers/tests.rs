@@ -110,10 +110,11 @@ fn common_float_functions_are_short() {
     assert_eq!(on("nvidia", "%y: f32 = exp %x"), "mul exp2");
     assert_eq!(on("nvidia", "%y: f32 = max %x, %z"), "max");
     assert_eq!(on("portable", "%w: f32 = max 0.0, %x\n %y: f32 = max %w, %z"), "lt select lt select");
-    assert_eq!(on("nvidia", "%w: f32 = cast %i\n %y: f32 = div %w, 255.0"), "cast float_div mul neg fma fma");
+    assert_eq!(on("nvidia", "%w: f32 = cast %i\n %y: f32 = div %w, 255.0"), "cast mul neg fma fma");
     // On a GPU these two are free.
     let cost = |body| on("nvidia", body).split(' ').filter(|&name| name != "neg" && name != "abs").count();
     assert!(cost("%y: f32 = div %x, %z") <= 17);
+    assert!(cost("%y: f32 = div %x, 9.0") <= 10);
     assert!(cost("%y: f32 = sqrt %x") <= 14);
 }
 
