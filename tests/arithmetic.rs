@@ -294,7 +294,7 @@ fn operands(ty: Scalar, random: &mut Random) -> Vec<[Const; 2]> {
     let edges = edges(ty);
     let mut pairs: Vec<[Const; 2]> = edges.iter().flat_map(|&a| edges.iter().map(move |&b| [a, b])).collect();
     for _ in 0..if ty.is_float() { 1000 } else { 100 } {
-        pairs.push([(); 2].map(|()| Const::from_bits(ty, random.bits() >> random.below(2) * random.below(64))));
+        pairs.push([(); 2].map(|()| Const::from_bits(ty, random.bits() >> (random.below(2) * random.below(64)))));
         if ty.is_float() {
             let mut up_to = |limit: f64| (random.fraction() * 2.0 - 1.0) * limit;
             pairs.push([up_to(1e4), up_to(4.0)].map(|x| Const::float(ty, x)));

@@ -1,7 +1,5 @@
 //! The state of a run, and the loop that runs decoded blocks.
 
-use std::rc::Rc;
-
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 use tine_vulkan::Array;
@@ -29,8 +27,8 @@ pub(super) struct Machine<'a> {
     /// Whether accesses are checked or counted.
     pub is_watched: bool,
     fuel: u64,
-    /// The functions that were called, each with its thread unless that is running.
-    routines: SideTable<FuncId, Option<(Rc<Routine>, Option<Thread>)>>,
+    /// The functions that were called and have returned. Nothing recurses, so one thread serves each.
+    idle: SideTable<FuncId, Option<Box<(Routine, Thread)>>>,
     pub buffers: Vec<Buffer>,
     /// The buffers of the entry's results, by their places among its arrays.
     pub outputs: IndexMap<u32, usize>,
@@ -68,7 +66,7 @@ impl<'a> Machine<'a> {
             sampled_groups: sampled,
             is_watched: options.checked.is_some() || sampled.is_some(),
             fuel: options.fuel.unwrap_or(u64::MAX),
-            routines: SideTable::default(),
+            idle: SideTable::default(),
             buffers: Vec::new(),
             outputs: IndexMap::new(),
             failure: None,
@@ -117,20 +115,20 @@ impl<'a> Machine<'a> {
     }
 
     fn call(&mut self, function: FuncId, scalars: &[u64], arrays: &[u64]) -> Run<()> {
-        let (routine, idle) = self.routines[function].get_or_insert_with(|| {
+        let mut callee = self.idle[function].take().unwrap_or_else(|| {
             let mut buffer_count = self.buffers.len();
             let routine = decode(&self.module.functions[function], &self.options, &mut buffer_count);
             self.buffers.resize_with(buffer_count, Buffer::default);
             let thread = Thread::new(&routine);
-            (Rc::new(routine), Some(thread))
+            Box::new((routine, thread))
         });
-        let (routine, mut thread) = (routine.clone(), idle.take().expect("no function calls itself"));
+        let (routine, thread) = &mut *callee;
         for (&param, &bits) in routine.params.iter().zip(scalars) {
             thread.registers[param as usize] = bits;
         }
         thread.next = 0;
-        self.resume(&routine, &mut thread, arrays)?;
-        self.routines[function] = Some((routine, Some(thread)));
+        self.resume(routine, thread, arrays)?;
+        self.idle[function] = Some(callee);
         Ok(())
     }
 

@@ -56,7 +56,7 @@ fn arithmetic_is_total() {
     assert_eq!(cast(Const::float(Scalar::F32, f64::NAN), Scalar::I32).as_int(), Some(0));
     assert_eq!(cast(Const::float(Scalar::F64, -1e30), Scalar::I8).as_int(), Some(-128));
     // Both lie just above a tie, which rounding twice would make of them.
-    assert_eq!(cast(Const::float(Scalar::F64, 2049.000_000_1), Scalar::F16).as_float(), Some(2050.0));
+    assert_eq!(cast(Const::float(Scalar::F64, 2_049.000_000_1), Scalar::F16).as_float(), Some(2050.0));
     let above_tie = Const::int(Scalar::U64, (1 << 60) + (1 << 36) + 1);
     assert_eq!(cast(above_tie, Scalar::F32).as_float(), Some(2f64.powi(60) + 2f64.powi(37)));
 }

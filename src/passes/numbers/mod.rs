@@ -1,7 +1,7 @@
-//! Makes kernels mean what the language says on every driver, with only the operations that [`crate::ir::Native`] lists.
+//! Makes kernels mean what the language says on every driver, with only the operations that `ir/native.rs` lists.
 //!
-//! An 8- or 16-bit integer becomes the 32-bit one of the same value, and an `f16` becomes an `f32`. Guards and wraps are
-//! left out where ranges prove them needless. Needs `memory::lower`. Leaves the host's code alone.
+//! An 8- or 16-bit integer becomes the 32-bit one of the same value, and an `f16` becomes an `f32`. Guards and wraps
+//! are left out where ranges prove them needless. Needs `memory::lower`. Leaves the host's code alone.
 
 mod convert;
 mod floats;
@@ -18,6 +18,16 @@ use super::scalar::dce::remove_dead_code;
 use crate::analysis::ranges::{Interval, Ranges, walk_with_ranges};
 use crate::ir::*;
 use crate::target::Target;
+
+/// The most rounds of any loop that lowering puts in the place of this instruction. Only a float's `%` becomes one.
+pub fn added_rounds(func: &Function, inst: InstId) -> u64 {
+    match (&func[inst].op, func[inst].results.first().map(|&result| func.ty(result))) {
+        // A round spans as many powers of two as the exponent has bits.
+        (Op::Binary(Binary::Rem), Some(Scalar::F64)) => 2048 / 11 + 2,
+        (Op::Binary(Binary::Rem), Some(Scalar::F16 | Scalar::F32)) => 256 / 8 + 2,
+        _ => 0,
+    }
+}
 
 pub fn lower(func: &mut Function, target: &Target) {
     let kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
