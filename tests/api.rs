@@ -17,6 +17,7 @@ fn main() -> std::process::ExitCode {
     let anywhere = trials![threads_share_a_program, a_failure_shows_its_source_line, deep_nesting_needs_little_stack];
     let on_vulkan = trials![arrays_stay_on_the_device, a_built_plan_runs_without_the_program];
     let mut trials = vec![Trial::test("each_const_size_is_compiled_once", each_const_size_is_compiled_once)];
+    trials.push(Trial::test("a_missing_feature_is_named", a_missing_feature_is_named));
     trials.extend(anywhere.map(|(name, test)| Trial::test(name, move || test(&Device::Interpreter))));
     trials.extend(anywhere.into_iter().chain(on_vulkan).map(|(name, test)| common::vulkan_trial(name, test)));
     common::run_trials(trials)
@@ -33,6 +34,13 @@ fn each_const_size_is_compiled_once() -> Outcome {
     assert!(Arc::ptr_eq(&first, &compile(&[0; 99], &[5, 6])?));
     assert_eq!(compile(&[1, 2, 3], &[1])?.plan().signature.sizes[1].fixed, Some(1));
     assert_eq!(program.compile(&Target::portable(), &[]).unwrap_err().kind(), ErrorKind::Argument);
+    Ok(())
+}
+
+fn a_missing_feature_is_named() -> Outcome {
+    let program = Program::from_source("pub fn f(x: f64) -> f64 { x * x }")?;
+    let error = program.compile(&Target::named("intel-dg2").unwrap(), &[]).unwrap_err();
+    assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("shaderFloat64"), "{error:?}");
     Ok(())
 }
 

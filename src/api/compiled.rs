@@ -31,10 +31,12 @@ pub struct Compiled {
 
 impl Compiled {
     pub(super) fn new(checked: &Checked, sources: &Arc<Sources>, target: &Target) -> Result<Compiled> {
-        let refusal = |error| Error::in_program(error, sources);
+        let in_program = |error| Error::in_program(error, sources);
+        // The emitter makes no decision, and refuses only what the target lacks.
+        let unsupported = |error| Error::located(ErrorKind::Unsupported, vec![error], sources);
         with_deep_stack(|| {
-            let stages = pipeline::compile(checked.module.clone(), target).map_err(refusal)?;
-            let plan = emit::emit(&stages.module, &checked.signature, sources, target).map_err(refusal)?;
+            let stages = pipeline::compile(checked.module.clone(), target).map_err(in_program)?;
+            let plan = emit::emit(&stages.module, &checked.signature, sources, target).map_err(unsupported)?;
             Ok(Compiled { plan, stages, target: target.clone(), sources: sources.clone() })
         })
     }

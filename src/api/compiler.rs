@@ -39,6 +39,13 @@ pub enum Stage<'a> {
     Lowered,
 }
 
+impl Stage<'_> {
+    /// The names of the scheduler's commands. [`Stage::After`] takes those that need no arguments.
+    pub fn pass_names() -> impl Iterator<Item = &'static str> {
+        schedule::command_names()
+    }
+}
+
 impl Compiler {
     pub fn new() -> Compiler {
         Compiler::default()

@@ -94,8 +94,10 @@ impl Program {
 
     /// The profile that calls on this device are compiled for. With no device it is by default the portable one.
     pub fn target(&self, device: Option<&vulkan::Device>) -> Target {
-        let of_device =
-            |device: &vulkan::Device| Target::for_device(device.info().vendor_id, device.capabilities().clone());
+        let of_device = |device: &vulkan::Device| {
+            let info = device.info();
+            Target { name: info.name.clone(), ..Target::for_device(info.vendor_id, info.capabilities.clone()) }
+        };
         self.0.compiler.target.clone().or_else(|| device.map(of_device)).unwrap_or_else(Target::portable)
     }
 

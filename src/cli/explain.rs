@@ -2,9 +2,10 @@
 
 use serde::{Serialize, Serializer};
 use tine::diagnostic::Diagnostic;
+use tine::plan::Param;
 use tine::source::Position;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
-use tine::{Compiled, Result, SequentialLoop};
+use tine::{Argument, Compiled, Result, SequentialLoop};
 
 use super::options::{Call, Placement};
 use super::terminal::{self, count};
@@ -14,6 +15,9 @@ struct Report<'a> {
     entry: String,
     target: &'a str,
     device: Option<&'a str>,
+    /// The integers and bools that were left out, any of which may steer the plan.
+    #[serde(skip)]
+    assumed: Vec<&'a str>,
     dispatches: u64,
     /// Whether the host steers by values from the device, so that `dispatches` counts one round of such a loop.
     depends_on_data: bool,
@@ -77,10 +81,15 @@ pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -
         let cause = if device.is_some() { "this driver shows none" } else { "it comes from a device's driver" };
         terminal::warn(Diagnostic::warning(format!("there is no machine code to show: {cause}")));
     }
+    let is_assumed = |(param, argument): &(&Param, &Argument)| {
+        param.ty.axes.is_empty() && !param.ty.scalar.is_float() && argument.bytes().is_none()
+    };
+    let assumed = plan.signature.params.iter().zip(&binding.arguments).filter(is_assumed);
     let report = Report {
         entry: plan.signature.to_string(),
         target: &plan.target,
         device: device.as_ref().map(|device| device.info().name.as_str()),
+        assumed: assumed.map(|(param, _)| param.name.as_str()).collect(),
         dispatches: summary.dispatches,
         depends_on_data: summary.fetches,
         device_bytes: summary.peak_bytes,
@@ -96,14 +105,13 @@ pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -
 
 impl Report<'_> {
     fn text(&self) -> String {
-        let on = self.device.map(|name| format!(", on {name}")).unwrap_or_default();
+        let on = self.device.filter(|&name| name != self.target).map(|name| format!(", on {name}")).unwrap_or_default();
         let rounds = if self.depends_on_data { " (with one round of each loop that the data ends)" } else { "" };
         let (dispatches, memory) = (count(self.dispatches, "dispatch"), bytes(self.device_bytes));
         let mut text =
             format!("{}\ntarget `{}`{on}\n{dispatches}{rounds}, {memory} of device memory\n", self.entry, self.target);
-        for kernel in &self.kernels {
-            text += &kernel.text();
-        }
+        text.extend(self.assumed.iter().map(|name| format!("`{name}` was not given, and counts as 0\n")));
+        text.extend((1..).zip(&self.kernels).map(|(number, kernel)| kernel.text(number)));
         text += if self.sequential.is_empty() { "\nno long loop is sequential\n" } else { "\nsequential loops\n" };
         for Sequential { at, reason, rounds, places } in &self.sequential {
             let rounds = rounds.map(|rounds| format!(" ({})", count(rounds, "round"))).unwrap_or_default();
@@ -141,11 +149,11 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    fn text(&self) -> String {
+    fn text(&self, number: usize) -> String {
         let (dispatches, groups) = (count(self.dispatches, "dispatch"), count(self.workgroups.into(), "workgroup"));
         let subgroups = self.subgroup_size.map(|size| format!(", in subgroups of {size}")).unwrap_or_default();
         let (shared, private) = (bytes(self.shared_bytes.into()), bytes(self.private_array_bytes.into()));
-        let mut text = format!("\nkernel {}\n", self.name);
+        let mut text = format!("\nkernel {number}: {}\n", self.name);
         text += &format!("  {dispatches} of {groups} of {}{subgroups}\n", self.workgroup_size[0]);
         text += &format!("  {shared} shared, {private} of private arrays, {}\n", count(self.checks.into(), "check"));
         for (name, value) in &self.driver {

@@ -76,6 +76,7 @@ enum Command {
         placement: Placement,
     },
     /// Print the IR of a program, or of IR text in a .ir file, after some passes
+    #[command(after_help = format!("Passes:\n  {}", Stage::pass_names().collect::<Vec<_>>().join("\n  ")))]
     Opt {
         #[command(flatten)]
         call: Call,
