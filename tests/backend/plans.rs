@@ -243,7 +243,7 @@ fn missing_types_are_named(_: &Bench) {
     target.capabilities.features.clear();
     for (ty, feature) in [(Scalar::F64, "shaderFloat64"), (Scalar::I64, "shaderInt64")] {
         let case = Case::new(&on_scalars(ty, 1, "", &format!("%r0: {ty} = add %p, %q")), &[1, 2]);
-        let expected = format!("`{ty}` needs the Vulkan feature `{feature}`, which `portable` lacks");
+        let expected = format!("`{ty}` needs the Vulkan feature `{feature}`, which the device lacks");
         assert_eq!(case.plan(&target).unwrap_err().message, expected);
     }
 }

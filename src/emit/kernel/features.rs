@@ -20,7 +20,7 @@ pub(super) fn check_types(func: &Function, kernel: InstId, target: &Target) -> R
             let values = func.uses(inst).chain(func[inst].results.iter().copied());
             let mut scalars = values.filter(|&value| func.array(value).is_none()).map(|value| func.ty(value));
             if let Some(ty) = scalars.find(|ty| types.contains(ty)) {
-                let message = format!("`{ty}` needs the Vulkan feature `{name}`, which `{}` lacks", target.name);
+                let message = format!("`{ty}` needs the Vulkan feature `{name}`, which the device lacks");
                 let diagnostic = Diagnostic::error(message).label(func[inst].origin.span, format!("this uses `{ty}`"));
                 return Err(diagnostic.help("use a 32-bit type, or another device"));
             }
