@@ -19,6 +19,7 @@ listed!(
     subgroups_are_in_order,
     failures_come_back_with_values,
     a_cut_loop_is_an_error,
+    a_cut_loop_stays_inside_arrays,
     checks_spend_no_rounds,
     missing_types_are_named,
     signed_remainders_are_never_emitted
@@ -197,6 +198,14 @@ fn failures_come_back_with_values(bench: &Bench) {
     }
 }
 
+fn assert_whole_or_refused(bench: &Bench, case: &Case, expected: i32) {
+    let target = &bench.targets[0];
+    match case.run(bench, target).unwrap() {
+        Ok(results) => assert_eq!(results[0].to_scalar(), Some(expected)),
+        Err(message) => assert!(target.capabilities.cuts_loops && message.contains("cut a loop short"), "{message}"),
+    }
+}
+
 /// One invocation runs a long loop, and its neighbour in another subgroup asserts that the count is right.
 fn a_cut_loop_is_an_error(bench: &Bench) {
     let text = r#"fn f (%rounds: i32) {
@@ -216,18 +225,30 @@ fn a_cut_loop_is_an_error(bench: &Bench) {
     }"#;
     Case::new(text, &[60_000]).check(bench).unwrap();
     let long = Case::new(text, &[100_000]);
-    match long.run(bench, &bench.targets[0]).unwrap() {
-        Ok(results) => assert_eq!(results[0].to_scalar(), Some(100_000)),
-        Err(message) => {
-            assert!(bench.targets[0].capabilities.cuts_loops && message.contains("cut a loop short"), "{message}")
-        }
-    }
+    assert_whole_or_refused(bench, &long, 100_000);
     let loops = |case: &Case, target| case.lowered(&target).to_string().matches(Op::While.name()).count();
     let short = Case::new(&text.replace("for %count", "for 100"), &[100]);
     assert_eq!(
         [loops(&long, Target::portable()), loops(&long, nvidia()), loops(&short, Target::portable())],
         [1, 0, 0]
     );
+}
+
+/// The index is in bounds only once the loop has run to its end.
+fn a_cut_loop_stays_inside_arrays(bench: &Bench) {
+    let text = r#"fn f (%start: i32) {
+      %out: i32 = output[0, "out"]
+      %buffer: i32 = local["buffer"] 64
+      kernel["k", group[1]] 1 (%g: i32, %t: i32) {
+        %tile: i32 = shared["tile"] 64; %own: i32 = local["own"] 64
+        %i: i32 = while %start (%x: i32) { %next: i32 = sub %x, 4000; %again: bool = le 64, %next; yield %again, %next }
+        store %tile, %i, 7; %p: i32 = load %tile, %i
+        store %own, %i, %p; %q: i32 = load %own, %i
+        store %buffer, %i, %q; %r: i32 = load %buffer, %i
+        store %out, %r
+      }
+    }"#;
+    assert_whole_or_refused(bench, &Case::new(text, &[400_000_005]), 7);
 }
 
 fn checks_spend_no_rounds(bench: &Bench) {
