@@ -116,7 +116,8 @@ fn unaligned_elements_move_alone(bench: &Bench) {
 fn indices_may_wrap_into_bounds(bench: &Bench) {
     let copies = lines(4, |k| {
         format!(
-            "%w{k}: i32 = add %w, {k}; %v{k}: f32 = load %a, %y, %w{k}; %x{k}: i32 = add %x, {k}; store %out, %y, %x{k}, %v{k}"
+            "%w{k}: i32 = add %w, {k}; %v{k}: f32 = load %a, %y, %w{k}
+             %x{k}: i32 = add %x, {k}; store %out, %y, %x{k}, %v{k}"
         )
     });
     let body = format!("%far: i32 = xor %t, 1073741824; %w: i32 = mul %far, 4; {copies}");
@@ -159,7 +160,8 @@ fn shared_and_private_arrays_hold_every_type(bench: &Bench) {
     for ty in Scalar::ALL {
         let stage = lines(4, |k| {
             format!(
-                "%x{k}: i32 = add %x, {k}; %v{k}: {ty} = load %a, %y, %x{k}; store %tile, %x{k}, %v{k}; store %own, {k}, %v{k}"
+                "%x{k}: i32 = add %x, {k}; %v{k}: {ty} = load %a, %y, %x{k}
+                 store %tile, %x{k}, %v{k}; store %own, {k}, %v{k}"
             )
         });
         let text = format!(

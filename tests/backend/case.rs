@@ -43,7 +43,7 @@ fn array_of(ty: Scalar, shape: Vec<usize>, elements: impl Iterator<Item = Const>
 }
 
 impl Case {
-    /// In the text, `;` ends a line, and the lengths of arguments and results are sizes or constants. Arrays are random.
+    /// In the text `;` ends a line. Arguments and results have sizes or constants for lengths. Arrays are random.
     pub fn new(text: &str, scalars: &[i128]) -> Case {
         let mut module = parse(&text.replace(';', "\n")).unwrap_or_else(|error| panic!("{error}\n{text}"));
         let func = &mut module.functions[module.entry];

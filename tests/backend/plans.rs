@@ -21,6 +21,7 @@ listed!(
     a_cut_loop_is_an_error,
     a_cut_loop_stays_inside_arrays,
     checks_spend_no_rounds,
+    loops_that_arithmetic_adds_are_probed,
     missing_types_are_named,
     signed_remainders_are_never_emitted
 );
@@ -257,6 +258,14 @@ fn checks_spend_no_rounds(bench: &Bench) {
         "%r0: i32 = for %q, 0 (%i: i32, %sum: i32) {{ {checks}; %next: i32 = add %sum, %i; yield true, %next }}"
     );
     Case::new(&on_scalars(Scalar::I32, 1, "", &kernel), &[-1, 60_000]).check(bench).unwrap();
+}
+
+fn loops_that_arithmetic_adds_are_probed(_: &Bench) {
+    let is_probed = |op: &str| {
+        let kernel = format!("%r0: f32 = for 20000, %p (%i: i32, %x: f32) {{ %y: f32 = {op} %x, %q; yield true, %y }}");
+        Case::new(&on_scalars(Scalar::F32, 1, "", &kernel), &[1, 2]).plan(&Target::portable()).unwrap().status.is_some()
+    };
+    assert!(is_probed("rem") && !is_probed("add"));
 }
 
 fn missing_types_are_named(_: &Bench) {

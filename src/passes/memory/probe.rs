@@ -6,6 +6,7 @@
 use smallvec::smallvec;
 
 use crate::ir::*;
+use crate::passes::numbers;
 
 const CUT_LOOP: &str = "the Vulkan driver cut a loop short after 65,535 rounds: upgrade Mesa";
 
@@ -61,6 +62,6 @@ fn most_rounds(func: &Function, inst: InstId) -> u64 {
             (count.max(0) as u64 + 1).saturating_mul(inside.saturating_add(1))
         }),
         Op::While => u64::MAX,
-        _ => inside,
+        _ => inside.saturating_add(numbers::added_rounds(func, inst)),
     }
 }
