@@ -260,13 +260,15 @@ fn no_driver_means_the_interpreter(folder: &Folder) -> Outcome {
 }
 
 fn explain_needs_no_device_given_a_target(folder: &Folder) -> Outcome {
-    let ran = folder.run_with("explain saxpy.tn n=1000000 --target nvidia --json", &NO_DRIVER);
+    let ran = folder.run_with("explain saxpy.tn n=1000000 --target nvidia --json --counts", &NO_DRIVER);
     assert_eq!(ran.err, "");
     let report: Value = serde_json::from_str(&ran.out)?;
     assert_eq!((&report["dispatches"], &report["sequential"]), (&1.into(), &Value::Array(Vec::new())));
     assert!((8_000_000..8_001_000).contains(&report["device_bytes"].as_u64().unwrap()));
     assert!(report["kernels"][0]["invocations"].as_u64() > Some(10_000));
     assert_eq!(report["kernels"][0]["checks"], 0);
+    let written = report["kernels"][0]["counts"]["global_bytes_written"].as_u64().unwrap();
+    assert!((3_000_000..5_000_000).contains(&written), "{report}");
     assert!(folder.succeeds("explain saxpy.tn n=0 --target amd").out.contains("0 dispatches"));
     assert!(folder.succeeds("schedule saxpy.tn --target amd").out.contains("forkify"));
     folder.refuses("explain saxpy.tn --target amd", "missing size `n`");

@@ -3,14 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
+use super::{Counts, Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Op;
 use crate::plan::{Binding, Plan};
 use crate::source::{Position, Sources};
 use crate::target::Target;
-use crate::{emit, pipeline, report, vulkan};
+use crate::{emit, interpret, pipeline, report, vulkan};
+
+const SAMPLED_GROUPS: u32 = 4;
+/// On arrays of zeros, a loop that the data ends may never end.
+const SAMPLING_FUEL: u64 = 1 << 26;
 
 /// What [`Program::compile`](crate::Program::compile) gives: a plan, and how it came about.
 ///
@@ -58,6 +62,17 @@ impl Compiled {
     pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
         let scalars = entry_scalars(&self.plan.signature, binding);
         with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))
+    }
+
+    /// Estimates what each kernel of the plan does in one call, by interpreting a few workgroups of each dispatch on
+    /// arrays of zeros. A kernel that is not dispatched has `None`.
+    pub fn counts(&self, binding: &Binding) -> Result<Vec<Option<Counts>>> {
+        let (module, scalars) = (&self.stages.module, entry_scalars(&self.plan.signature, binding));
+        let sample = || interpret::sample_counts(module, &scalars, SAMPLED_GROUPS, Some(SAMPLING_FUEL));
+        let counts = with_deep_stack(|| sample().map_err(|fault| Error::of_fault(fault, &self.sources)))?;
+        let func = &module.functions[module.entry];
+        let kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
+        Ok(kernels.map(|kernel| counts.iter().find(|counts| counts.kernel == kernel).cloned()).collect())
     }
 
     /// Adds the source line to an error from running this plan, which knows only the position of a failed check.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
+use crate::interpret::{Cause, Fault};
 use crate::source::Sources;
 use crate::vulkan;
 
@@ -54,6 +55,11 @@ impl Error {
 
     pub(super) fn in_program(diagnostic: Diagnostic, sources: &Arc<Sources>) -> Error {
         Error::located(ErrorKind::Program, vec![diagnostic], sources)
+    }
+
+    pub(super) fn of_fault(Fault { span, cause }: Fault, sources: &Arc<Sources>) -> Error {
+        let kind = if let Cause::TooLarge { .. } = cause { ErrorKind::TooLarge } else { ErrorKind::Failed };
+        Error::located(kind, vec![Diagnostic::error(cause.to_string()).label(span, "")], sources)
     }
 
     pub fn kind(&self) -> ErrorKind {

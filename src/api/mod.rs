@@ -14,6 +14,7 @@ pub use self::error::{Error, ErrorKind, Result};
 pub use self::program::Program;
 use crate::Scalar;
 use crate::diagnostic::Diagnostic;
+pub use crate::interpret::Counts;
 use crate::ir::Const;
 use crate::plan::{Binding, Signature};
 pub use crate::report::SequentialLoop;

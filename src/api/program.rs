@@ -9,12 +9,11 @@ use super::compiler::Unit;
 use super::{Compiled, Compiler, Device, Error, ErrorKind, Result, Stage, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
-use crate::interpret::{self, Cause, Fault};
 use crate::ir::Module;
 use crate::plan::{Bundle, Signature, Size};
 use crate::source::Sources;
 use crate::target::Target;
-use crate::{Argument, Array, pipeline, vulkan};
+use crate::{Argument, Array, interpret, pipeline, vulkan};
 
 /// One entry of a program, checked and ready to call.
 ///
@@ -191,12 +190,7 @@ impl Variant {
                 Ok(Arc::new(module))
             })?;
             let outcome = interpret::run(&module, &scalars, &inputs, &interpret::Options::default());
-            outcome.map(|outcome| outcome.outputs).map_err(|fault| self.locate(fault))
+            outcome.map(|outcome| outcome.outputs).map_err(|fault| Error::of_fault(fault, &self.sources))
         })
-    }
-
-    fn locate(&self, Fault { span, cause }: Fault) -> Error {
-        let kind = if let Cause::TooLarge { .. } = cause { ErrorKind::TooLarge } else { ErrorKind::Failed };
-        Error::located(kind, vec![Diagnostic::error(cause.to_string()).label(span, "")], &self.sources)
     }
 }

@@ -1,14 +1,28 @@
 //! `tine explain`.
 
+use clap::Args;
 use serde::{Serialize, Serializer};
 use tine::diagnostic::Diagnostic;
 use tine::plan::Param;
 use tine::source::Position;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
-use tine::{Argument, Compiled, Result, SequentialLoop};
+use tine::{Argument, Compiled, Counts, Result, SequentialLoop};
 
 use super::options::{Call, Placement};
 use super::terminal::{self, count};
+
+#[derive(Args)]
+pub struct Detail {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Add the driver's machine code
+    #[arg(long)]
+    assembly: bool,
+    /// Add estimates of each kernel's memory traffic and arithmetic, from interpreting a few workgroups
+    #[arg(long)]
+    counts: bool,
+}
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -55,6 +69,8 @@ struct Kernel<'a> {
     shared_bytes: u32,
     private_array_bytes: u32,
     checks: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counts: Option<Counts>,
     #[serde(serialize_with = "as_object")]
     driver: Vec<(String, Statistic)>,
     #[serde(serialize_with = "as_object", skip_serializing_if = "Vec::is_empty")]
@@ -65,7 +81,7 @@ fn as_object<S: Serializer>(pairs: &[(String, impl Serialize)], serializer: S) -
     serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
-pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -> Result<String> {
+pub fn explain(call: &Call, placement: &Placement, Detail { json, assembly, counts }: Detail) -> Result<String> {
     let (program, inputs) = call.load(placement.target.as_ref())?;
     let arguments = inputs.arguments();
     let binding = program.signature().bind_partial(&arguments)?;
@@ -81,6 +97,7 @@ pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -
         let cause = if device.is_some() { "this driver shows none" } else { "it comes from a device's driver" };
         terminal::warn(Diagnostic::warning(format!("there is no machine code to show: {cause}")));
     }
+    let counts = if counts { compiled.counts(&binding)? } else { Vec::new() };
     let is_assumed = |(param, argument): &(&Param, &Argument)| {
         param.ty.axes.is_empty() && !param.ty.scalar.is_float() && argument.bytes().is_none()
     };
@@ -98,7 +115,7 @@ pub fn explain(call: &Call, placement: &Placement, json: bool, assembly: bool) -
             .into_iter()
             .map(|found| Sequential::new(&compiled, found))
             .collect(),
-        kernels: summary.kernels.iter().map(|used| Kernel::new(&compiled, used, &reports)).collect(),
+        kernels: summary.kernels.iter().map(|used| Kernel::new(&compiled, used, &reports, &counts)).collect(),
     };
     Ok(if json { terminal::json(&report) } else { report.text() })
 }
@@ -131,7 +148,7 @@ impl<'a> Sequential<'a> {
 }
 
 impl<'a> Kernel<'a> {
-    fn new(compiled: &'a Compiled, used: &KernelUse, reports: &[DriverReport]) -> Self {
+    fn new(compiled: &'a Compiled, used: &KernelUse, reports: &[DriverReport], counts: &[Option<Counts>]) -> Self {
         let kernel = &compiled.plan().kernels[used.kernel as usize];
         let DriverReport { statistics, listings } = reports.get(used.kernel as usize).cloned().unwrap_or_default();
         Kernel {
@@ -144,6 +161,7 @@ impl<'a> Kernel<'a> {
             shared_bytes: kernel.shared_bytes,
             private_array_bytes: kernel.private_array_bytes,
             checks: kernel.checks,
+            counts: counts.get(used.kernel as usize).cloned().flatten(),
             driver: statistics,
             assembly: listings,
         }
@@ -156,6 +174,9 @@ impl<'a> Kernel<'a> {
         let mut text = format!("\nkernel {number}: {}\n", self.name);
         text += &format!("  {dispatches} of {groups} of {}{subgroups}\n", self.workgroup_size[0]);
         text += &format!("  {shared} shared, {private} of private arrays, {}\n", count(self.checks.into(), "check"));
+        if let Ok(serde_json::Value::Object(counts)) = serde_json::to_value(&self.counts) {
+            text.extend(counts.iter().map(|(name, count)| format!("  {}: {count}\n", name.replace('_', " "))));
+        }
         for (name, value) in &self.driver {
             text += &format!("  {name}: {value}\n");
         }

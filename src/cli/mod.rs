@@ -49,12 +49,8 @@ enum Command {
     Explain {
         #[command(flatten)]
         call: Call,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        /// Add the driver's machine code
-        #[arg(long)]
-        assembly: bool,
+        #[command(flatten)]
+        detail: explain::Detail,
         #[command(flatten)]
         placement: Placement,
     },
@@ -117,7 +113,7 @@ impl Command {
             Command::Run { call, outputs, placement } => run::run(&call, &outputs, &placement),
             Command::Check(source) => source.compiler(None).check(&source.program).map(|_| String::new()),
             Command::Build { call, output, targets } => build(&call, &output, targets),
-            Command::Explain { call, json, assembly, placement } => explain::explain(&call, &placement, json, assembly),
+            Command::Explain { call, detail, placement } => explain::explain(&call, &placement, detail),
             Command::Schedule { call, placement } => {
                 let (program, inputs) = call.load(placement.target.as_ref())?;
                 let target = program.target(placement.device_to_describe()?.as_ref());

@@ -25,17 +25,22 @@ struct Format {
 
 const ANY_SIDE: usize = i32::MAX as usize;
 
-#[rustfmt::skip]
 const FORMATS: &[Format] = &[
-    Format { extensions: &["png"], codec: ImageFormat::Png, channels: &[1, 3, 4], has_16_bits: true, longest_side: ANY_SIDE },
-    Format { extensions: &["jpg", "jpeg"], codec: ImageFormat::Jpeg, channels: &[1, 3], has_16_bits: false, longest_side: 65_535 },
-    Format { extensions: &["tif", "tiff"], codec: ImageFormat::Tiff, channels: &[1, 3, 4], has_16_bits: true, longest_side: ANY_SIDE },
-    Format { extensions: &["bmp"], codec: ImageFormat::Bmp, channels: &[1, 3, 4], has_16_bits: false, longest_side: 65_535 },
-    Format { extensions: &["webp"], codec: ImageFormat::WebP, channels: &[1, 3, 4], has_16_bits: false, longest_side: 16_384 },
-    Format { extensions: &["pgm"], codec: ImageFormat::Pnm, channels: &[1], has_16_bits: false, longest_side: ANY_SIDE },
-    Format { extensions: &["ppm"], codec: ImageFormat::Pnm, channels: &[3], has_16_bits: false, longest_side: ANY_SIDE },
-    Format { extensions: &["pnm"], codec: ImageFormat::Pnm, channels: &[1, 3], has_16_bits: false, longest_side: ANY_SIDE },
+    Format { has_16_bits: true, ..Format::new(&["png"], ImageFormat::Png, &[1, 3, 4], ANY_SIDE) },
+    Format::new(&["jpg", "jpeg"], ImageFormat::Jpeg, &[1, 3], 65_535),
+    Format { has_16_bits: true, ..Format::new(&["tif", "tiff"], ImageFormat::Tiff, &[1, 3, 4], ANY_SIDE) },
+    Format::new(&["bmp"], ImageFormat::Bmp, &[1, 3, 4], 65_535),
+    Format::new(&["webp"], ImageFormat::WebP, &[1, 3, 4], 16_384),
+    Format::new(&["pgm"], ImageFormat::Pnm, &[1], ANY_SIDE),
+    Format::new(&["ppm"], ImageFormat::Pnm, &[3], ANY_SIDE),
+    Format::new(&["pnm"], ImageFormat::Pnm, &[1, 3], ANY_SIDE),
 ];
+
+impl Format {
+    const fn new(extensions: &'static [&str], codec: ImageFormat, channels: &'static [usize], longest: usize) -> Self {
+        Format { extensions, codec, channels, has_16_bits: false, longest_side: longest }
+    }
+}
 
 /// How one result becomes one image.
 #[derive(Debug)]
