@@ -18,6 +18,7 @@ fn main() -> std::process::ExitCode {
     let on_vulkan = trials![arrays_stay_on_the_device, a_built_plan_runs_without_the_program];
     let mut trials = vec![Trial::test("each_const_size_is_compiled_once", each_const_size_is_compiled_once)];
     trials.push(Trial::test("a_missing_feature_is_named", a_missing_feature_is_named));
+    trials.push(Trial::test("counts_cover_kernels_that_share_code", counts_cover_kernels_that_share_code));
     trials.extend(anywhere.map(|(name, test)| Trial::test(name, move || test(&Device::Interpreter))));
     trials.extend(anywhere.into_iter().chain(on_vulkan).map(|(name, test)| common::vulkan_trial(name, test)));
     common::run_trials(trials)
@@ -41,6 +42,21 @@ fn a_missing_feature_is_named() -> Outcome {
     let program = Program::from_source("pub fn f(x: f64) -> f64 { x * x }")?;
     let error = program.compile(&Target::named("intel-dg2").unwrap(), &[]).unwrap_err();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("shaderFloat64"), "{error:?}");
+    Ok(())
+}
+
+fn counts_cover_kernels_that_share_code() -> Outcome {
+    let program = Program::from_source(
+        "fn shuffled<n>(a: i32[n]) -> i32[n] { [for i in 0..n => a[clamp(a[i], 0, n - 1)]] }
+        pub fn f<n>(a: i32[n], again: bool) -> i32[n] { if again { shuffled(shuffled(shuffled(a))) } else { a } }",
+    )?;
+    let binding = program.signature().bind_partial(&[("n", 5000.into()), ("again", true.into())])?;
+    let compiled = program.compile(&Target::portable(), &[])?;
+    let (counts, summary) = (compiled.counts(&binding)?, compiled.plan().summarize(&binding)?);
+    assert_eq!(counts.iter().flatten().count(), summary.kernels.len());
+    for used in summary.kernels {
+        assert_eq!(counts[used.kernel as usize].as_ref().map(|counts| counts.dispatches), Some(used.dispatches));
+    }
     Ok(())
 }
 

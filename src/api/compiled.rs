@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Counts, Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
-use crate::ir::Op;
+use crate::interpret::{Cause, Fault};
+use crate::ir::{FastMap, InstId, Op};
 use crate::plan::{Binding, Plan};
 use crate::source::{Position, Sources};
 use crate::target::Target;
@@ -14,7 +15,7 @@ use crate::{emit, interpret, pipeline, report, vulkan};
 
 const SAMPLED_GROUPS: u32 = 4;
 /// On arrays of zeros, a loop that the data ends may never end.
-const SAMPLING_FUEL: u64 = 1 << 26;
+const SAMPLING_FUEL: u64 = 1 << 24;
 
 /// What [`Program::compile`](crate::Program::compile) gives: a plan, and how it came about.
 ///
@@ -28,6 +29,7 @@ const SAMPLING_FUEL: u64 = 1 << 26;
 /// ```
 pub struct Compiled {
     plan: Plan,
+    kernel_places: FastMap<InstId, usize>,
     stages: pipeline::Compiled,
     target: Target,
     sources: Arc<Sources>,
@@ -40,8 +42,9 @@ impl Compiled {
         let unsupported = |error| Error::located(ErrorKind::Unsupported, vec![error], sources);
         with_deep_stack(|| {
             let stages = pipeline::compile(checked.module.clone(), target).map_err(in_program)?;
-            let plan = emit::emit(&stages.module, &checked.signature, sources, target).map_err(unsupported)?;
-            Ok(Compiled { plan, stages, target: target.clone(), sources: sources.clone() })
+            let (plan, kernel_places) =
+                emit::emit_with_places(&stages.module, &checked.signature, sources, target).map_err(unsupported)?;
+            Ok(Compiled { plan, kernel_places, stages, target: target.clone(), sources: sources.clone() })
         })
     }
 
@@ -69,10 +72,23 @@ impl Compiled {
     pub fn counts(&self, binding: &Binding) -> Result<Vec<Option<Counts>>> {
         let (module, scalars) = (&self.stages.module, entry_scalars(&self.plan.signature, binding));
         let sample = || interpret::sample_counts(module, &scalars, SAMPLED_GROUPS, Some(SAMPLING_FUEL));
-        let counts = with_deep_stack(|| sample().map_err(|fault| Error::of_fault(fault, &self.sources)))?;
-        let func = &module.functions[module.entry];
-        let kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
-        Ok(kernels.map(|kernel| counts.iter().find(|counts| counts.kernel == kernel).cloned()).collect())
+        let counts = with_deep_stack(|| sample().map_err(|fault| self.sampling_error(fault)))?;
+        let mut by_place = vec![None::<Counts>; self.plan.kernels.len()];
+        for counts in counts {
+            match &mut by_place[self.kernel_places[&counts.kernel]] {
+                Some(total) => total.merge(counts),
+                none => *none = Some(counts),
+            }
+        }
+        Ok(by_place)
+    }
+
+    fn sampling_error(&self, fault: Fault) -> Error {
+        if fault.cause != Cause::OutOfFuel {
+            return Error::of_fault(fault, &self.sources);
+        }
+        let error = Diagnostic::error("cannot count what the kernels do: on arrays of zeros, they run too long");
+        Error::located(ErrorKind::TooLarge, vec![error.label(fault.span, "")], &self.sources)
     }
 
     /// Adds the source line to an error from running this plan, which knows only the position of a failed check.

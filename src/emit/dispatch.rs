@@ -34,17 +34,18 @@ impl Host<'_> {
             bindings.push(buffer);
             afterwards.push(Step::Release { buffer });
         }
-        let (kernel, groups) = (self.add_kernel(compiled), self.expr(func[inst].args[0]));
+        let (kernel, groups) = (self.add_kernel(inst, compiled), self.expr(func[inst].args[0]));
         self.steps.push(Step::Dispatch { kernel, groups, bindings, constants });
         self.steps.extend(afterwards);
         Ok(())
     }
 
     /// Gives the kernel's place in the plan, which an identical one may have already.
-    fn add_kernel(&mut self, kernel: plan::Kernel) -> u32 {
+    fn add_kernel(&mut self, inst: InstId, kernel: plan::Kernel) -> u32 {
         let entry = self.kernels.entry((kernel.spirv.clone(), kernel.subgroup_size));
         let place = entry.index();
         entry.or_insert(kernel);
+        self.kernel_places.insert(inst, place);
         place as u32
     }
 

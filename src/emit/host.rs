@@ -19,6 +19,7 @@ pub(super) struct Host<'a> {
     pub buffers: Buffers,
     /// By their code and their subgroups' size.
     pub kernels: FastMap<(Vec<u32>, Option<u32>), plan::Kernel>,
+    pub kernel_places: FastMap<InstId, usize>,
     pub failures: Failures,
     /// The steps so far of the innermost region.
     pub steps: Vec<Step>,
@@ -26,8 +27,8 @@ pub(super) struct Host<'a> {
 
 impl<'a> Host<'a> {
     pub fn new(func: &'a Function, target: &'a Target) -> Host<'a> {
-        let (vars, buffers, kernels, failures, steps) = Default::default();
-        Host { func, target, vars, var_count: 0, buffers, kernels, failures, steps }
+        let (vars, buffers, kernels, kernel_places, failures, steps) = Default::default();
+        Host { func, target, vars, var_count: 0, buffers, kernels, kernel_places, failures, steps }
     }
 
     /// Emits the whole function, and gives the ports of its inputs and its outputs.

@@ -18,10 +18,20 @@ use crate::target::Target;
 
 /// Fails only if a kernel computes with a 64-bit type that the target lacks.
 pub fn emit(module: &Module, signature: &Signature, sources: &Sources, target: &Target) -> Result<Plan, Diagnostic> {
+    emit_with_places(module, signature, sources, target).map(|(plan, _)| plan)
+}
+
+/// As [`emit`], with the place in the plan of each kernel instruction. Those with the same code share one.
+pub fn emit_with_places(
+    module: &Module,
+    signature: &Signature,
+    sources: &Sources,
+    target: &Target,
+) -> Result<(Plan, FastMap<InstId, usize>), Diagnostic> {
     let func = &module.functions[module.entry];
     let mut host = host::Host::new(func, target);
     let (inputs, outputs) = host.entry(signature)?;
-    Ok(Plan {
+    let plan = Plan {
         signature: signature.clone(),
         target: target.name.clone(),
         cuts_loops: target.capabilities.cuts_loops,
@@ -34,7 +44,8 @@ pub fn emit(module: &Module, signature: &Signature, sources: &Sources, target: &
         kernels: host.kernels.into_values().collect(),
         failures: host.failures.locate(sources),
         steps: host.steps,
-    })
+    };
+    Ok((plan, host.kernel_places))
 }
 
 /// The ways in which the plan can fail, each once.

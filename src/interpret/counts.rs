@@ -61,6 +61,12 @@ impl Counts {
         }
     }
 
+    /// Adds the dispatches of another kernel that has the same code.
+    pub(crate) fn merge(&mut self, mut other: Counts) {
+        self.dispatches += other.dispatches;
+        self.of_groups().into_iter().zip(other.of_groups()).for_each(|(total, part)| *total += *part);
+    }
+
     fn of_groups(&mut self) -> [&mut u64; 10] {
         [
             &mut self.invocations,
