@@ -269,6 +269,8 @@ fn explain_needs_no_device_given_a_target(folder: &Folder) -> Outcome {
     assert_eq!(report["kernels"][0]["checks"], 0);
     let written = report["kernels"][0]["counts"]["global_bytes_written"].as_u64().unwrap();
     assert!((3_000_000..5_000_000).contains(&written), "{report}");
+    fs::copy("samples/heat.tn", folder.path("heat.tn"))?;
+    assert!(folder.succeeds("explain heat.tn n=8192 m=8192 steps=3 --target amd --counts").out.contains("segments"));
     assert!(folder.succeeds("explain saxpy.tn n=0 --target amd").out.contains("0 dispatches"));
     assert!(folder.succeeds("schedule saxpy.tn --target amd").out.contains("forkify"));
     folder.refuses("explain saxpy.tn --target amd", "missing size `n`");

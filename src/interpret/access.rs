@@ -159,6 +159,10 @@ impl Machine<'_> {
         let ((target, target_rank), (source, source_rank)) = (start(to)?, start(from)?);
         let count = self.buffers[target].element_count(to.indices.len());
         assert_eq!(count, self.buffers[source].element_count(from.indices.len()), "a copy keeps the shape");
+        // A sample's arrays mean nothing, and copying a large one would cost more than all of its kernels.
+        if self.sampled_groups.is_some() && count > 1 {
+            return Ok(());
+        }
         self.burn(count, span)?;
         let mut done = 0;
         while done < count {
