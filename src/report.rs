@@ -1,6 +1,7 @@
 //! Finds the loops that a handful of invocations run while the rest of the device is idle.
 
 use crate::analysis::nests::counts;
+use crate::analysis::ranges::Ranges;
 use crate::interpret::fold;
 use crate::ir::*;
 use crate::passes::forks::forkify::{Allowed, prove};
@@ -45,7 +46,11 @@ impl Search<'_> {
     }
 
     fn rounds(&self, inst: InstId) -> Option<u64> {
-        let count = |&count: &ValueId| Some(self.value(count)?.as_int()?.max(0) as u64);
+        let at_most = |count: ValueId| {
+            Some(Ranges::at(self.func, inst).interval(self.func, count).1).filter(|&most| most <= SHORT.into())
+        };
+        let count =
+            |&count: &ValueId| Some(self.value(count).map_or_else(|| at_most(count), Const::as_int)?.max(0) as u64);
         let counts = (self.func[inst].op != Op::While).then(|| counts(self.func, inst))?;
         counts.iter().try_fold(1u64, |rounds, each| Some(rounds.saturating_mul(count(each)?)))
     }
@@ -72,7 +77,7 @@ impl Search<'_> {
                     }
                     _ => self.region(regions[0], None, repeats),
                 },
-                Op::For | Op::While if func.holds(inst, |op| matches!(op, Op::Fork(_))) && !self.is_serial(inst) => {
+                Op::For | Op::While if func.holds(inst, Op::is_parallel) && !self.is_serial(inst) => {
                     self.region(regions[0], group_size, repeats);
                 }
                 _ if op.is_loop() => self.sequential(inst, repeats),

@@ -7,3 +7,5 @@ pub mod nests;
 pub mod ranges;
 pub mod reduction;
 pub mod slice;
+pub mod stage;
+pub mod stage_graph;

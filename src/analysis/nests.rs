@@ -13,9 +13,15 @@ pub fn outermost_forks(func: &Function, region: RegionId) -> Vec<InstId> {
     outermost(func, region, &|op| matches!(op, Op::Fork(_)))
 }
 
+/// The outermost forks of a region, and its kernels.
+pub fn launches(func: &Function, region: RegionId) -> Vec<InstId> {
+    outermost(func, region, &Op::is_parallel)
+}
+
 fn outermost(func: &Function, region: RegionId, wanted: &impl Fn(&Op) -> bool) -> Vec<InstId> {
     let within = |&inst: &InstId| match wanted(&func[inst].op) {
         true => vec![inst],
+        false if func[inst].op.is_parallel() => Vec::new(),
         false => func[inst].regions.iter().flat_map(|&inner| outermost(func, inner, wanted)).collect(),
     };
     func[region].insts.iter().flat_map(within).collect()
@@ -34,7 +40,7 @@ pub fn as_fork(func: &Function, inst: InstId) -> Option<&Fork> {
 
 /// Whether a fork or a kernel holds the instruction.
 pub fn is_in_fork(func: &Function, inst: InstId) -> bool {
-    func.ancestors(inst).any(|outer| matches!(func[outer].op, Op::Fork(_) | Op::Kernel(_)))
+    func.ancestors(inst).any(|outer| func[outer].op.is_parallel())
 }
 
 /// The `Prefix` operations that belong to a fork.

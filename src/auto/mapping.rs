@@ -4,7 +4,7 @@
 //! group shares the inner loops, and if groups are few too, the reduction is split among more. Where that depends on the
 //! sizes, the fork gets a version for each case.
 
-use super::parallelize;
+use super::{parallelize, shapes};
 use crate::analysis::effects::all_accesses;
 use crate::analysis::nests::{as_fork, counts, outermost_forks, outermost_loops, prefixes};
 use crate::ir::*;
@@ -79,6 +79,7 @@ fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
 }
 
 fn map_flat(driver: &mut Driver, fork: InstId) -> Outcome {
+    shapes::vectorize(driver, fork)?;
     let left = driver.on_loops("privatize", &[], &[fork]).unwrap_or_else(|_| vec![fork]);
     left.into_iter().try_for_each(|fork| map_invocations(driver, fork))
 }
@@ -96,10 +97,14 @@ fn map_scan(driver: &mut Driver, fork: InstId) -> Outcome {
 }
 
 fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
+    let along_rows = inner.iter().any(|&inst| runs_along_rows(driver.entry(), fork, inst));
+    if !shapes::tile_contraction(driver, fork) && along_rows {
+        shapes::keep_rows(driver, fork)?;
+    }
     let (func, busy) = (driver.entry(), driver.target.busy_invocations as i32);
     let is_known = !known_inner_counts(func, fork).is_empty();
     let all_forks = inner.iter().all(|&inst| as_fork(func, inst).is_some());
-    let along_rows = inner.iter().any(|&inst| runs_along_rows(func, fork, inst));
+
     let is_splittable = sole_reduction(func, fork).is_some() && prefixes(func, fork).is_empty();
     // Rounds that a group cannot share as they stand, or that are not neighbours in memory, need a stronger reason.
     let enough = match (along_rows && all_forks && is_known, is_splittable && !along_rows) {
@@ -140,7 +145,7 @@ fn runs_along_rows(func: &Function, fork: InstId, inner: InstId) -> bool {
 }
 
 /// Whether a value is the index, shifted or clamped.
-fn follows(func: &Function, value: ValueId, index: ValueId, depth: u32) -> bool {
+pub fn follows(func: &Function, value: ValueId, index: ValueId, depth: u32) -> bool {
     use Binary::{Add, Max, Min, Sub};
     value == index
         || matches!(func.def_op(value), Some((Op::Binary(Add | Sub | Min | Max), args))

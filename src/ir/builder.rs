@@ -151,9 +151,15 @@ impl<'f> Builder<'f> {
         self.add(product, c)
     }
 
-    /// Applies each operator to the values at its place.
-    pub fn combine(&mut self, ops: &[Binary], a: &[ValueId], b: &[ValueId]) -> Values {
-        ops.iter().zip(a).zip(b).map(|((&op, &a), &b)| self.binary(op, a, b)).collect()
+    /// Combines each total with the term at its place. A float product is fused into its sum.
+    pub fn combine(&mut self, ops: &[Binary], totals: &[ValueId], terms: &[ValueId]) -> Values {
+        let combine = |((&op, &total), &term)| match self.func.def_op(term) {
+            Some((Op::Binary(Binary::Mul), &[x, y])) if op == Binary::Add && self.func.ty(term).is_float() => {
+                self.value(Op::Fma, &[x, y, total], self.func.ty(term))
+            }
+            _ => self.binary(op, total, term),
+        };
+        ops.iter().zip(totals).zip(terms).map(combine).collect()
     }
 
     /// The identity of each operator, in the type of the value at its place.

@@ -230,6 +230,11 @@ impl Op {
         }
     }
 
+    /// Whether its region is run by many invocations, or may be.
+    pub fn is_parallel(&self) -> bool {
+        matches!(self, Op::Fork(_) | Op::Kernel(_))
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self, Op::For | Op::While | Op::Fork(_))
     }

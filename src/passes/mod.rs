@@ -1,11 +1,13 @@
 //! Transformations of the IR, one a file. One that can refuse gives a diagnostic and leaves the function as it was.
 
 pub mod forks;
+pub mod fusion;
 pub mod kernel;
 pub mod loops;
 pub mod memory;
 pub mod numbers;
 pub mod scalar;
+pub mod shapes;
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Function, InstId};

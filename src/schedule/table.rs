@@ -8,7 +8,8 @@ use crate::passes::forks::forkify::{Allowed, forkify};
 use crate::passes::forks::split_reduce::Sharing;
 use crate::passes::forks::*;
 use crate::passes::scalar::*;
-use crate::passes::{Outcome, loops, memory, numbers, refusal};
+use crate::passes::shapes::stencil::StripShape;
+use crate::passes::{Outcome, fusion, loops, memory, numbers, refusal, shapes};
 use crate::target::Target;
 
 pub struct Entry {
@@ -128,7 +129,7 @@ pub const COMMANDS: &[Entry] = &[
     command("pad-rows", &[], "Pads the rows of arrays, so that wide accesses are aligned.",
         Whole(|func, _| { memory::pad_rows(func); true })),
     command("fuse-multiply-adds", &[], "Fuses float multiplies with the additions that use them.",
-        Whole(|func, _| { numbers::fuse_multiply_adds(func); true })),
+        Whole(|func, _| numbers::fuse_multiply_adds(func))),
     command("forkify", &[], "Makes forks of the counted loops whose rounds are proved independent, but for reductions.",
         EveryLoop(|func, inst, _| func[inst].op == Op::For && forkify(func, inst, Allowed::default()).is_ok())),
     command("forkify-shared", &[], "Makes a fork of a loop that has running totals, or accumulates into elements that rounds share.",
@@ -165,8 +166,46 @@ pub const COMMANDS: &[Entry] = &[
     command("version-by-size", &[Int("outer", 1, MANY), Int("inner", 0, MANY)],
         "Gives a fork a copy for when it has fewer than `outer` iterations and a loop in it has at least `inner`.",
         Loop(|func, inst, call| version::version_by_size(func, inst, call.int(0), call.int(1)).map(|copy| vec![copy, inst]))),
-    command("privatize", &[], "Gives each group its own copy, in shared memory, of the small arrays that a fork only updates.",
+    command("privatize", &[], "Gives each group its own copy, in shared memory, of the small arrays that a fork only updates or looks up.",
         Loop(|func, inst, call| privatize::privatize(func, inst, call.target).map(Vec::from_iter))),
+    command("complete-domains", &[], "Extends a fork that writes all but the borders of a freshly filled or copied array to the whole of it.",
+        Whole(|func, _| fusion::complete::complete_domains(func))),
+    command("rename-arrays", &[], "Gives each version of an array that is overwritten whole a variable of its own.",
+        Whole(|func, _| fusion::rename::rename_arrays(func))),
+    command("factor-filters", &[], "Splits a constant integer filter that is a column times a row into a stage for each.",
+        Whole(|func, _| fusion::factor::factor_filters(func))),
+    command("fork-fuse", &[], "Makes one fork of several whose iterations pair up.",
+        Action::Loops(|func, forks, _| {
+            forks.windows(2).try_for_each(|pair| fusion::merge::merge(func, pair[0], pair[1]))?;
+            Ok(forks.last().copied().into_iter().collect())
+        })),
+    command("inline-stage", &[], "Computes each element of a fork's arrays where it is loaded.",
+        Loop(|func, inst, _| fusion::inline_stage::inline_stage(func, inst).map(|()| Vec::new()))),
+    command("recompute", &[], "Runs the first selected fork a second time for the other selected loops.",
+        Action::Loops(|func, loops, _| {
+            loops.split_first().into_iter().map(|(&fork, consumers)| fusion::recompute::recompute_for(func, fork, consumers)).collect()
+        })),
+    command("unroll-by", &[Int("factor", 2, 64)], "Unrolls a counted loop by a factor, so that the forks of several rounds can be fused.",
+        Loop(|func, inst, call| fusion::time_steps::unroll_by(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))),
+    command("fuse-strips", &[Int("columns", 1, 4), Bool("keep")],
+        "Makes one kernel of stencil stages, in which lanes of so many columns slide down the rows, and may `keep` their neighbours' values.",
+        Action::Loops(|func, forks, call| {
+            let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1) };
+            shapes::stencil::fuse_stencils(func, forks, Some(shape), call.target).map(Vec::from_iter)
+        })),
+    command("fuse-tiles", &[], "Makes one fork of stencil stages, in which each group runs them on a tile in shared memory.",
+        Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))),
+    command("vectorize", &[Int("rows", 1, 16), Int("columns", 1, 16)], "Gives each iteration of a fork a block of adjacent ones, for wide accesses.",
+        Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, call.int(0), call.int(1)).map(|()| vec![inst]))),
+    command("keep-rows", &[Int("least", 1, MANY), Int("size", 1, 1024), Int("blocks", 1, 16)],
+        "Gives a fork a version for rows of at least `least` elements that a group of this size holds in registers, so many blocks of four each.",
+        Loop(|func, inst, call| {
+            group_size(func, inst, call.int(1), call)?;
+            shapes::rows::keep_rows(func, inst, [0, 1, 2].map(|place| call.int(place)), call.target).map(|()| vec![inst])
+        })),
+    command("tile-contraction", &[Int("side", 4, 8), Int("tiles", 1, MANY)],
+        "Gives a fork like a matrix product a version, for at least so many tiles, in which an invocation has `side * side` results.",
+        Loop(|func, inst, call| shapes::contraction::tile_contraction(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))),
     command("map-invocations", &[Int("width", 1, 1024), Int("height", 1, 1024)],
         "Makes a fork's iterations invocations, in groups that span `width` of its last dimension and `height` of the others.",
         Loop(|func, inst, call| {

@@ -67,7 +67,7 @@ pub fn accumulations(
     (ops.len() == 1 && open.is_empty() && !is_seen).then_some(found)
 }
 
-fn is_chosen_by_data(func: &Function, body: RegionId, indices: &[ValueId]) -> bool {
+pub fn is_chosen_by_data(func: &Function, body: RegionId, indices: &[ValueId]) -> bool {
     let mut slice = Slice::new(func, body);
     indices.iter().for_each(|&index| slice.add_value(index));
     slice.insts().any(|inst| func[inst].op == Op::Load)

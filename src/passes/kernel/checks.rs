@@ -5,13 +5,13 @@
 
 use tine_vulkan::plan::MAX_LENGTH;
 
-use crate::analysis::nests::{as_fork, outermost_forks};
+use crate::analysis::nests::{as_fork, launches};
 use crate::ir::*;
 use crate::passes::forks::reshape::is_index;
 
 pub fn lower_checks(func: &mut Function) {
     let can_fail = |func: &Function, inst: InstId| func.holds(inst, |op| matches!(op, Op::Check(_)));
-    let forks = outermost_forks(func, func.body);
+    let forks = launches(func, func.body);
     let failing: Vec<InstId> = forks.iter().copied().filter(|&fork| can_fail(func, fork)).collect();
     let Some(&first) = failing.first() else { return };
     let repeater = |fork: InstId| func.ancestors(fork).filter(|&outer| func[outer].op.is_loop()).last();
@@ -19,11 +19,25 @@ pub fn lower_checks(func: &mut Function) {
         forks.iter().position(|&fork| fork == first || repeater(first).is_some() && repeater(fork) == repeater(first));
     let is_repeated = repeater(first).is_some();
     for &fork in &forks[start.expect("the first is among them")..] {
-        let mapping = as_fork(func, fork).expect("it is a fork").mapping;
+        let Some(mapping) = as_fork(func, fork).map(|fork| fork.mapping) else {
+            skip_after_failure(func, fork);
+            continue;
+        };
         guard_region(func, func.body_of(fork), |b| {
             (fork != first || is_repeated).then(|| nothing_has_failed(b, mapping))
         });
     }
+}
+
+/// A kernel that a schedule made has no checks, so all its invocations get the same answer.
+fn skip_after_failure(func: &mut Function, kernel: InstId) {
+    let body = func.body_of(kernel);
+    let is_shared = |inst: &InstId| matches!(func[*inst].op, Op::Array(ArrayDecl { storage: Storage::Shared, .. }));
+    let (shared, rest): (Vec<InstId>, Vec<InstId>) = func[body].insts.iter().copied().partition(is_shared);
+    func[body].insts = shared;
+    let mut b = Builder { origin: func[kernel].origin.clone(), func, region: body };
+    let ok = nothing_has_failed(&mut b, Mapping::Undecided);
+    b.if_then(ok, |b| rest.into_iter().for_each(|inst| b.push(inst)));
 }
 
 fn nothing_has_failed(b: &mut Builder, mapping: Mapping) -> ValueId {

@@ -9,7 +9,7 @@ pub struct Group {
     pub size: u32,
     /// The size of the subgroups that may be used, which divides the group's.
     subgroup: Option<u32>,
-    pub used_subgroups: bool,
+
     /// One array for each type serves all collectives.
     scratch: FastMap<Scalar, ValueId>,
     /// Declarations of shared arrays, for the start of the kernel.
@@ -22,7 +22,7 @@ impl Group {
     pub fn new(lane: ValueId, size: u32, subgroup: Option<u32>) -> Group {
         let subgroup = subgroup.filter(|&subgroup| size.is_multiple_of(subgroup));
         let (scratch, declarations) = Default::default();
-        Group { lane, size, subgroup, used_subgroups: false, scratch, declarations, is_repeated: false }
+        Group { lane, size, subgroup, scratch, declarations, is_repeated: false }
     }
 
     /// The values of all invocations combined.
@@ -70,7 +70,6 @@ impl Group {
         width: u32,
         wants_scan: bool,
     ) -> [ValueId; 2] {
-        self.used_subgroups = true;
         let (ty, count) = (b.func.ty(value), self.size / width);
         let (own, place) =
             (b.binary_const(Binary::Div, self.lane, width), b.binary_const(Binary::Rem, self.lane, width));

@@ -16,29 +16,44 @@ use crate::passes::forks::unforkify::{unforkify, unforkify_within};
 use crate::target::Target;
 
 pub fn make_kernels(func: &mut Function, target: &Target) {
-    for fork in outermost_forks(func, func.body) {
-        let Some(&Fork { mapping: Mapping::Groups { size }, .. }) = as_fork(func, fork) else {
-            unreachable!("forks of invocations were spread")
-        };
-        place_arrays(func, fork, size, target);
-        func.replace(fork, |b| {
-            let (counts, body) = (counts(b.func, fork), b.func.body_of(fork));
-            let (groups, mut subgroup_size) = (checked_product(b, &counts), None);
-            let region = b.region(&[Scalar::I32; 2], |b, ids| {
-                let indices = unflatten(b, ids[0], &counts);
-                b.adopt(body, &indices);
-                let group = Group::new(ids[1], size, target.subgroup_size());
-                let mut lowering = Lowering { group, unordered: Vec::new() };
-                lowering.region(b.func, b.region);
-                subgroup_size = target.subgroup_size().filter(|_| lowering.group.used_subgroups);
-                let rest = std::mem::take(&mut b.func[b.region].insts);
-                lowering.group.declarations.into_iter().chain(rest).for_each(|inst| b.push(inst));
-                Values::new()
-            });
-            let name = b.origin.function.clone().unwrap_or_else(|| b.func.name.clone());
-            b.emit(Op::Kernel(Kernel { name, group_size: size, subgroup_size }), &[groups], &[region], &[])
-        });
-    }
+    outermost_forks(func, func.body).into_iter().for_each(|fork| make_kernel(func, fork, target));
+}
+
+/// The fork has no results.
+pub fn make_kernel(func: &mut Function, fork: InstId, target: &Target) {
+    let Some(&Fork { mapping: Mapping::Groups { size }, .. }) = as_fork(func, fork) else {
+        unreachable!("forks of invocations were spread")
+    };
+    place_arrays(func, fork, size, target);
+    func.replace(fork, |b| {
+        append_kernel(b, &counts(b.func, fork), size, target, |b, indices, group| {
+            b.adopt(b.func.body_of(fork), indices);
+            Lowering { group, unordered: Vec::new() }.region(b.func, b.region);
+        })
+    });
+}
+
+/// Appends a kernel with a group for each tuple of indices below these counts.
+pub fn append_kernel(
+    b: &mut Builder,
+    counts: &[ValueId],
+    size: u32,
+    target: &Target,
+    build: impl FnOnce(&mut Builder, &[ValueId], &mut Group),
+) -> Values {
+    let groups = checked_product(b, counts);
+    let region = b.region(&[Scalar::I32; 2], |b, ids| {
+        let (indices, mut group) = (unflatten(b, ids[0], counts), Group::new(ids[1], size, target.subgroup_size()));
+        build(b, &indices, &mut group);
+        let rest = std::mem::take(&mut b.func[b.region].insts);
+        group.declarations.into_iter().chain(rest).for_each(|inst| b.push(inst));
+        Values::new()
+    });
+    let is_across_lanes =
+        |inst: InstId| matches!(b.func[inst].op, Op::Shuffle | Op::SubgroupReduce(_) | Op::SubgroupScan(_));
+    let subgroup_size = target.subgroup_size().filter(|_| b.func.walk(region).any(is_across_lanes));
+    let name = b.origin.function.clone().unwrap_or_else(|| b.func.name.clone());
+    b.emit(Op::Kernel(Kernel { name, group_size: size, subgroup_size }), &[groups], &[region], &[])
 }
 
 /// Moves to buffers the arrays that are too long for an invocation or for shared memory.
@@ -72,13 +87,13 @@ fn place_arrays(func: &mut Function, fork: InstId, size: u32, target: &Target) {
     }
 }
 
-struct Lowering {
-    group: Group,
+struct Lowering<'g> {
+    group: &'g mut Group,
     /// The accesses since the last barrier.
     unordered: Vec<(ValueId, Mode)>,
 }
 
-impl Lowering {
+impl Lowering<'_> {
     fn region(&mut self, func: &mut Function, region: RegionId) {
         let mut map = ValueMap::default();
         for inst in std::mem::take(&mut func[region].insts) {

@@ -71,7 +71,7 @@ impl Isolator {
             Op::Array(_) => true,
             Op::Check(_) => has_host_args,
             Op::Load => self.pending.is_empty() && !self.copied.contains(&args[0]) && !is_written_later(args[0]),
-            Op::Fork(_) | Op::Copy => return self.launch(b, inst),
+            Op::Fork(_) | Op::Kernel(_) | Op::Copy => return self.launch(b, inst),
             Op::If | Op::For | Op::While if self.is_steered_by_host(b.func, inst, has_host_args) => {
                 return if op == Op::If { self.branch(b, inst) } else { self.repeat(b, inst) };
             }
@@ -88,7 +88,7 @@ impl Isolator {
 
     fn is_steered_by_host(&self, func: &Function, inst: InstId, has_host_args: bool) -> bool {
         let is_light = |inner: InstId| matches!(func[inner].op, Op::If | Op::Check(_)) || is_host_op(func, inner);
-        func.holds(inst, |op| matches!(op, Op::Fork(_) | Op::Copy))
+        func.holds(inst, |op| op.is_parallel() || *op == Op::Copy)
             || has_host_args
                 && func.walk_insts(&[inst]).all(is_light)
                 && func.free_values(inst).iter().all(|&value| self.is_host(func, self.current(value)))
@@ -111,10 +111,9 @@ impl Isolator {
         let values = std::mem::take(&mut self.pending_values);
         let cells: Values = values.iter().map(|&value| new_cell(b, b.func.ty(value))).collect();
         let origin = std::mem::replace(&mut b.origin, b.func[first].origin.clone());
-        b.fork(Fork { mapping: Mapping::Invocations { width: 1, height: 1 }, ..Fork::default() }, &[], &[], |b, _| {
+        run_once(b, |b| {
             self.pending.drain(..).for_each(|inst| b.push(inst));
             cells.iter().zip(&values).for_each(|(&cell, &value)| b.store(cell, &[], value));
-            Values::new()
         });
         cells.iter().zip(values).for_each(|(&cell, value)| self.map.set(value, b.load(cell, &[])));
         b.origin = origin;
@@ -147,7 +146,7 @@ impl Isolator {
 
     fn branch(&mut self, b: &mut Builder, inst: InstId) {
         b.func[inst].args[0] = self.fetch(b, b.func[inst].args[0]);
-        if b.func.holds(inst, |op| matches!(op, Op::Fork(_) | Op::Copy)) {
+        if b.func.holds(inst, |op| op.is_parallel() || *op == Op::Copy) {
             self.flush(b);
         }
         let (pending, pending_values) = (std::mem::take(&mut self.pending), std::mem::take(&mut self.pending_values));
@@ -254,4 +253,12 @@ impl Isolator {
 
 pub fn new_cell(b: &mut Builder, ty: Scalar) -> ValueId {
     b.array("scalar", Storage::Local, ty, &[])
+}
+
+/// Appends a fork that one invocation runs.
+pub fn run_once(b: &mut Builder, build: impl FnOnce(&mut Builder)) {
+    b.fork(Fork { mapping: Mapping::Invocations { width: 1, height: 1 }, ..Fork::default() }, &[], &[], |b, _| {
+        build(b);
+        Values::new()
+    });
 }

@@ -1,7 +1,7 @@
 //! From forks to kernels. These passes decide nothing: the mappings of the forks say what to do.
 
 pub mod checks;
-mod collectives;
+pub mod collectives;
 pub mod groups;
 pub mod isolate;
 pub mod resume;

@@ -3,6 +3,7 @@
 //! One dispatch must neither outlast a GPU's watchdog nor use up the rounds that some software drivers allow a shader.
 //! The host picks this version only when the loops, whose lengths it must know, are long.
 
+use super::isolate::{new_cell, run_once};
 use crate::analysis::host::is_known_to_host;
 use crate::analysis::nests::{as_fork, counts, outermost_forks};
 use crate::analysis::ranges::Ranges;
@@ -107,8 +108,8 @@ fn resume_loop(func: &mut Function, fork: InstId, stretch: Option<ValueId>) {
     let inst = next_loop(func, fork).expect("the fork holds a long loop");
     let (at, shape) = (func[func.body_of(fork)].params.clone(), counts(func, fork));
     let (count, body, may_stop) = (func[inst].args[0], func.body_of(inst), !func.is_counted(inst));
+    let yes = func.constant(Const::int(Scalar::Bool, 1));
     if may_stop {
-        let yes = func.constant(Const::int(Scalar::Bool, 1));
         func.add_carried(inst, yes);
         *func[body].yields.last_mut().expect("it was just added") = func[body].yields[0];
     }
@@ -118,23 +119,39 @@ fn resume_loop(func: &mut Function, fork: InstId, stretch: Option<ValueId>) {
             initial.iter().map(|&value| array_for_iterations(b, "saved", b.func.ty(value), &shape, &[])).collect();
         let dispatches = stretch.map_or(count, |stretch| b.div_ceil(count, stretch));
         let dispatches = b.binary_const(Binary::Max, dispatches, 1);
-        b.for_nest(&[dispatches], |b, dispatch| {
+        let region = b.region(&[Scalar::I32], |b, dispatch| {
             let start = stretch.map_or(dispatch[0], |stretch| b.mul(dispatch[0], stretch));
             let left = b.sub(count, start);
             let rounds = stretch.map(|stretch| b.min(left, stretch));
             b.push(fork);
-            b.effect(Op::Submit, &[]);
+            let mut is_running = None;
             b.func.replace(inst, |b| {
                 let is_first = b.compare_const(Compare::Eq, start, 0);
                 let restore = |b: &mut Builder| states.iter().map(|&state| b.load(state, &at)).collect();
                 let from = b.if_else(is_first, |_| initial[..].into(), restore);
                 let results = run_stretch(b, body, start, rounds, &from, may_stop);
                 states.iter().zip(&results).for_each(|(&state, &value)| b.store(state, &at, value));
+                is_running = results.last().copied().filter(|_| may_stop);
                 results
             });
+            b.effect(Op::Submit, &[]);
+            [is_running.map_or(yes, |is_running| ask_if_any(b, fork, is_running))][..].into()
         });
-        Values::new()
+        b.emit(Op::For, &[dispatches], &[region], &[])
     });
+}
+
+/// Waits for a fork, and gives whether a value of its body was true in any iteration.
+fn ask_if_any(b: &mut Builder, fork: InstId, value: ValueId) -> ValueId {
+    let (no, body, cell) = (b.bool(false), b.func.body_of(fork), new_cell(b, Scalar::Bool));
+    if let Op::Fork(fork) = &mut b.func[fork].op {
+        fork.reduces.push(Binary::Or);
+    }
+    b.func[fork].args.push(no);
+    b.func[body].yields.push(value);
+    let any = b.func.add_result(fork, Scalar::Bool);
+    run_once(b, |b| b.store(cell, &[], any));
+    b.value(Op::Fetch, &[cell], Scalar::Bool)
 }
 
 /// Runs a loop's body from round `start` on. If it `may_stop`, its last carried value says whether it still runs.

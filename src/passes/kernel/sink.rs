@@ -49,7 +49,7 @@ fn find_forks(func: &Function, region: RegionId, on_device: &mut FastSet<InstId>
             on_device.insert(inst);
         }
         match op {
-            Op::Fork(_) => forks.push(inst),
+            Op::Fork(_) | Op::Kernel(_) => forks.push(inst),
             _ => forks.extend(regions.iter().flat_map(|&inner| find_forks(func, inner, on_device)).collect::<Vec<_>>()),
         }
     }

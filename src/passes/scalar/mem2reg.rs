@@ -81,7 +81,7 @@ fn promotable(func: &Function) -> FastMap<ValueId, usize> {
                 Op::Load | Op::Store | Op::Update(_) => const_place(func, access.array, access.indices).is_some(),
                 _ => false,
             };
-            let is_parallel = |outer: InstId| matches!(func[outer].op, Op::Fork(_) | Op::Kernel(_));
+            let is_parallel = |outer: InstId| func[outer].op.is_parallel();
             let shared = access.mode.writes()
                 && func
                     .ancestors(inst)

@@ -1,0 +1,99 @@
+//! Stages that can run as one kernel, and how much of each a patch of the results needs.
+
+use super::effects::all_accesses;
+use super::stage::{Extent, Field, Stage};
+use crate::ir::*;
+
+/// Its stages come after those that they read.
+pub struct StageGraph<'s> {
+    pub stages: Vec<&'s Stage>,
+    /// The place of the stage that writes each array.
+    pub producers: FastMap<ValueId, usize>,
+    /// The arrays that are wanted outside the graph, and so are stored.
+    pub kept: FastSet<ValueId>,
+    /// Whether each stage has a kept array or a reduce.
+    pub is_root: Vec<bool>,
+}
+
+pub fn hull(a: Extent, b: Extent) -> Extent {
+    [0, 1].map(|axis| (a[axis].0.min(b[axis].0), a[axis].1.max(b[axis].1)))
+}
+
+pub fn widened(a: Extent, by: Extent) -> Extent {
+    [0, 1].map(|axis| (a[axis].0 + by[axis].0, a[axis].1 + by[axis].1))
+}
+
+pub const POINT: Extent = [(0, 0); 2];
+
+/// Whether a stage reads an array only near its own position, and as the fields that its producer writes.
+pub fn can_feed(producer: &Stage, array: ValueId, consumer: &Stage) -> bool {
+    let images = producer.counts.len() - 2;
+    let mut taps = consumer.taps.iter().filter(|tap| tap.field.array == array);
+    consumer.reach.contains_key(&array)
+        && consumer.counts.len() == producer.counts.len()
+        && consumer.counts[..images] == producer.counts[..images]
+        && taps.all(|tap| producer.fields.contains(&tap.field))
+}
+
+/// The instructions that access each array.
+pub type Users = FastMap<ValueId, Vec<InstId>>;
+
+pub fn users(func: &Function) -> Users {
+    let mut users = Users::default();
+    all_accesses(func, &func[func.body].insts)
+        .for_each(|access| users.entry(access.array).or_default().push(access.inst));
+    users
+}
+
+impl<'s> StageGraph<'s> {
+    pub fn new(func: &Function, stages: Vec<&'s Stage>, users: &Users) -> Option<StageGraph<'s>> {
+        let (first, mut producers) = (stages.first()?, FastMap::default());
+        for (place, stage) in stages.iter().enumerate() {
+            let images = |stage: &Stage| stage.counts[..stage.counts.len() - 2].to_vec();
+            (images(stage) == images(first)).then_some(())?;
+            for field in &stage.fields {
+                (*producers.entry(field.array).or_insert(place) == place).then_some(())?;
+            }
+        }
+        for (place, stage) in stages.iter().enumerate() {
+            let read: FastSet<ValueId> =
+                all_accesses(func, &[stage.fork]).filter(|at| at.mode.reads()).map(|at| at.array).collect();
+            for (array, &producer) in read.into_iter().filter_map(|array| Some((array, producers.get(&array)?))) {
+                (producer < place && can_feed(stages[producer], array, stage)).then_some(())?;
+            }
+        }
+        let is_inside =
+            |&user: &InstId| func.ancestors(user).any(|outer| stages.iter().any(|stage| stage.fork == outer));
+        let is_kept = |&array: &ValueId| {
+            func.array(array).is_some_and(|decl| decl.storage != Storage::Local) || !users[&array].iter().all(is_inside)
+        };
+        let kept: FastSet<ValueId> = producers.keys().copied().filter(is_kept).collect();
+        let is_root = |stage: &&Stage| {
+            !func[stage.fork].results.is_empty() || stage.fields.iter().any(|field| kept.contains(&field.array))
+        };
+        let is_root: Vec<bool> = stages.iter().map(is_root).collect();
+        is_root.contains(&true).then_some(StageGraph { stages, producers, kept, is_root })
+    }
+
+    pub fn producer(&self, field: &Field) -> Option<usize> {
+        self.producers.get(&field.array).copied()
+    }
+
+    /// The positions of each stage that one position of the results needs, at the borders or else in the interior.
+    ///
+    /// A stage that nothing needs has none.
+    pub fn extents(&self, at_borders: bool) -> Vec<Option<Extent>> {
+        let mut extents: Vec<Option<Extent>> = self.is_root.iter().map(|&is_root| is_root.then_some(POINT)).collect();
+        for (place, stage) in self.stages.iter().enumerate().rev() {
+            let Some(own) = extents[place] else { continue };
+            for (tap, producer) in stage.taps.iter().filter_map(|tap| Some((tap, self.producer(&tap.field)?))) {
+                let needed = widened(
+                    own,
+                    if at_borders { stage.reach[&tap.field.array] } else { tap.offset.map(|at| (at, at)) },
+                );
+                extents[producer] = Some(extents[producer].map_or(needed, |other| hull(other, needed)));
+            }
+        }
+        extents
+    }
+}

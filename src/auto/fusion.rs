@@ -1,0 +1,165 @@
+//! Decides which forks run as one, so that what passes between them is never stored.
+
+use super::stencils;
+use crate::analysis::effects::{all_accesses, written_by};
+use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, outermost_loops};
+use crate::analysis::stage::Stage;
+use crate::analysis::stage_graph::{StageGraph, Users, users};
+use crate::ir::*;
+use crate::passes::Outcome;
+use crate::passes::fusion::inline_stage::inlinable_loads;
+use crate::passes::fusion::merge::can_merge;
+use crate::schedule::Argument::Int;
+use crate::schedule::Driver;
+
+/// A fork this cheap is a conversion or a change of layout, which costs less to repeat than to store.
+const TRIVIAL_COST: u32 = 4;
+/// One this cheap may be repeated a few times, as upsampling does.
+const LIGHT_COST: u32 = 32;
+/// How many later forks are tried as partners of one, which keeps the search linear.
+const NEIGHBOURS: usize = 8;
+
+pub fn fuse(driver: &mut Driver) -> Outcome {
+    for region in host_regions(driver.entry(), driver.entry().body) {
+        merge_into_consumers(driver, region)?;
+    }
+    driver.on_all(&["clean-up"])?;
+    if unroll_time_steps(driver)? {
+        driver.on_all(&["rename-arrays", "remove-copies", "clean-up", "hoist"])?;
+    }
+    for region in host_regions(driver.entry(), driver.entry().body) {
+        stencils::fuse_stencils(driver, region)?;
+        merge_neighbours(driver, region);
+    }
+    driver.on_all(&["clean-up", "hoist"])
+}
+
+/// This region and those in it that the host runs.
+fn host_regions(func: &Function, region: RegionId) -> Vec<RegionId> {
+    let steering =
+        func[region].insts.iter().filter(|&&inst| !func[inst].op.is_parallel() && func.holds(inst, Op::is_parallel));
+    steering
+        .flat_map(|&inst| &func[inst].regions)
+        .flat_map(|&inner| host_regions(func, inner))
+        .chain([region])
+        .collect()
+}
+
+pub fn forks_of(func: &Function, region: RegionId) -> Vec<InstId> {
+    let is_free = |&inst: &InstId| as_fork(func, inst).is_some_and(|fork| fork.mapping == Mapping::Undecided);
+    func[region].insts.iter().copied().filter(is_free).collect()
+}
+
+/// Moves each fork into its only consumer if their iterations pair up, or into all of them if it is cheap enough.
+pub fn merge_into_consumers(driver: &mut Driver, region: RegionId) -> Outcome {
+    let mut users = users(driver.entry());
+    for fork in forks_of(driver.entry(), region) {
+        let func = driver.entry();
+        let accesses = written_by(func, fork).into_iter().flat_map(|array| users[&array].iter().copied());
+        let holder = |user: InstId| {
+            std::iter::once(user).chain(func.ancestors(user)).find(|&outer| func[outer].parent == region)
+        };
+        let others: FastSet<Option<InstId>> = accesses.map(holder).filter(|&other| other != Some(fork)).collect();
+        let sole = others.first().copied().flatten().filter(|_| others.len() == 1);
+        if let Some(consumer) = sole.filter(|&consumer| should_merge(func, fork, consumer)) {
+            driver.on_loops("fork-fuse", &[], &[fork, consumer])?;
+        } else if should_inline(func, fork, &users) {
+            driver.on_loops("inline-stage", &[], &[fork])?;
+            users = self::users(driver.entry());
+        }
+    }
+    Ok(())
+}
+
+/// Forks of unequal rank merge only if both run along rows, or the wider would lose its parallelism.
+fn should_merge(func: &Function, first: InstId, second: InstId) -> bool {
+    let along = |fork: InstId, rank: usize| -> FastSet<Values> {
+        let extra = Values::from(&counts(func, fork)[rank..]);
+        let inner = outermost_loops(func, func.body_of(fork)).into_iter().map(|inner| counts(func, inner));
+        if extra.is_empty() { inner.collect() } else { [extra].into_iter().collect() }
+    };
+    as_fork(func, second).is_some()
+        && can_merge(func, first, second).is_ok_and(|rank| {
+            let (ours, theirs) = (along(first, rank), along(second, rank));
+            let is_flat = |fork| counts(func, fork).len() == rank;
+            // A reduction would keep the other fork's loop from being tiled.
+            let reduces = |fork: InstId| !func[fork].results.is_empty();
+            ours == theirs && (ours.is_empty() || !(is_flat(first) && is_flat(second) && rank > 1))
+                || is_flat(first) && is_flat(second) && theirs.is_empty() && !reduces(second)
+        })
+}
+
+fn should_inline(func: &Function, fork: InstId, users: &Users) -> bool {
+    let is_own = |&inst: &InstId| !matches!(func[inst].op, Op::Store);
+    let work: u32 = func.walk(func.body_of(fork)).filter(is_own).map(|inst| func[inst].op.cost()).sum();
+    let channels = all_accesses(func, &[fork]).filter(|access| access.mode.writes()).count().max(1) as u32;
+    let sources = all_accesses(func, &[fork]).filter(|access| access.mode.reads()).count() as u32;
+    if work > LIGHT_COST * channels {
+        return false;
+    }
+    inlinable_loads(func, fork, users).is_some_and(|loads| {
+        // Within more loops than it has dimensions, a load is probably repeated for each element.
+        let depth = |load: InstId| {
+            func.ancestors(load)
+                .filter(|&outer| func[outer].op.is_loop())
+                .map(|outer| counts(func, outer).len().max(1))
+                .sum::<usize>()
+        };
+        let is_once =
+            loads.len() as u32 <= channels && loads.iter().all(|load| depth(load.0) <= counts(func, fork).len());
+        let is_repeated = |load: InstId| {
+            func.ancestors(load)
+                .take_while(|&outer| Some(outer) != func[func[fork].parent].owner)
+                .any(|outer| matches!(func[outer].op, Op::For | Op::While) && !is_in_fork(func, outer))
+        };
+        // A table is small, and is looked up far more often than it has elements.
+        let is_looked_up = loads.iter().any(|load| func.const_shape(load.2.array).is_some());
+        let is_light =
+            is_once && work <= LIGHT_COST * channels && !is_looked_up && !loads.iter().any(|load| is_repeated(load.0));
+        is_light || work <= TRIVIAL_COST * channels && sources <= channels
+    })
+}
+
+/// Merges forks that read the same arrays, or each other's, at their own positions.
+fn merge_neighbours(driver: &mut Driver, region: RegionId) {
+    let forks = forks_of(driver.entry(), region);
+    for (place, &fork) in forks.iter().enumerate() {
+        let func = driver.entry();
+        let is_large =
+            |&array: &ValueId| func.const_shape(array).is_none_or(|shape| shape.iter().product::<usize>() > 4096);
+        let touched: FastSet<ValueId> =
+            all_accesses(func, &[fork]).map(|access| access.array).filter(is_large).collect();
+        let is_partner = |&&other: &&InstId| {
+            all_accesses(func, &[other]).any(|access| touched.contains(&access.array))
+                && cost(func, fork) + cost(func, other) <= 2048
+                && should_merge(func, fork, other)
+        };
+        if let Some(&partner) = forks[place + 1..].iter().take(NEIGHBOURS).find(is_partner) {
+            let _ = driver.on_loops("fork-fuse", &[], &[fork, partner]);
+        }
+    }
+}
+
+/// Unrolls the loops that only repeat a graph of stages, so that several steps can share one pass over memory.
+fn unroll_time_steps(driver: &mut Driver) -> Outcome<bool> {
+    let (func, mut chosen) = (driver.entry(), Vec::new());
+    let users = users(func);
+    for region in host_regions(func, func.body) {
+        let Some(owner) = func[region].owner.filter(|&owner| func.is_counted(owner)) else { continue };
+        let is_step = |&inst: &InstId| {
+            func[inst].op.is_pure()
+                || matches!(func[inst].op, Op::Array(_) | Op::Copy)
+                || as_fork(func, inst).is_some_and(|fork| fork.reduces.is_empty())
+        };
+        let stages: Option<Vec<Stage>> = forks_of(func, region).into_iter().map(|fork| Stage::of(func, fork)).collect();
+        let graph = stages.as_ref().and_then(|stages| StageGraph::new(func, stages.iter().collect(), &users));
+        if let Some(graph) = graph.filter(|_| func[region].insts.iter().all(is_step)) {
+            let work: u32 = graph.stages.iter().map(|stage| stage.cost + 8).sum();
+            chosen.extend(
+                [8, 4, 2].into_iter().find(|&factor| factor * work <= 256).map(|factor| (owner, factor as i32)),
+            );
+        }
+    }
+    chosen.iter().try_for_each(|&(inst, factor)| driver.on_loops("unroll-by", &[Int(factor)], &[inst]).map(drop))?;
+    Ok(!chosen.is_empty())
+}

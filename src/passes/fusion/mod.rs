@@ -1,0 +1,10 @@
+//! Making one fork of several, and what prepares for that.
+
+pub mod complete;
+pub mod factor;
+pub mod gather;
+pub mod inline_stage;
+pub mod merge;
+pub mod recompute;
+pub mod rename;
+pub mod time_steps;
