@@ -11,7 +11,7 @@ use crate::ir::Module;
 use crate::target::Target;
 
 pub fn command_names() -> impl Iterator<Item = &'static str> {
-    table::COMMANDS.iter().map(|entry| entry.name)
+    table::all().map(|entry| entry.name)
 }
 
 /// Applies a command that takes no arguments to every function.

@@ -1,0 +1,37 @@
+//! Commands that give a fork its shape as a kernel.
+
+use super::*;
+use crate::analysis::nests::as_fork;
+use crate::passes::shapes;
+
+#[rustfmt::skip]
+pub const COMMANDS: &[Entry] = &[
+    command("vectorize", &[Int("rows", 1, 16), Int("columns", 1, 16)], "Gives each iteration of a fork a block of adjacent ones, for wide accesses.",
+        Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, call.int(0), call.int(1)).map(|()| vec![inst]))),
+    command("keep-rows", &[Int("least", 1, MANY), Int("size", 1, 1024), Int("blocks", 1, 16)],
+        "Gives a fork a version for rows of at least `least` elements that a group of this size holds in registers, so many blocks of four each.",
+        Loop(|func, inst, call| {
+            group_size(func, inst, call.int(1), call)?;
+            shapes::rows::keep_rows(func, inst, [0, 1, 2].map(|place| call.int(place)), call.target).map(|()| vec![inst])
+        })),
+    command("tile-contraction", &[Int("side", 4, 8), Int("tiles", 1, MANY)],
+        "Gives a fork like a matrix product a version, for at least so many tiles, in which an invocation has `side * side` results.",
+        Loop(|func, inst, call| shapes::contraction::tile_contraction(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))),
+    command("map-invocations", &[Int("width", 1, 1024), Int("height", 1, 1024)],
+        "Makes a fork's iterations invocations, in groups that span `width` of its last dimension and `height` of the others.",
+        Loop(|func, inst, call| {
+            let [width, height] = [0, 1].map(|place| call.int(place) as u32);
+            if !group_size(func, inst, call.int(0) * call.int(1), call)?.is_power_of_two() {
+                return Err(refusal(func, inst, "a group's width and height must be powers of two"));
+            }
+            set_mapping(func, inst, Mapping::Invocations { width, height })
+        })),
+    command("map-groups", &[Int("size", 1, 1024)], "Makes a fork's iterations groups, whose invocations share the forks inside it.",
+        Loop(|func, inst, call| set_mapping(func, inst, Mapping::Groups { size: group_size(func, inst, call.int(0), call)? }))),
+];
+
+fn set_mapping(func: &mut Function, inst: InstId, mapping: Mapping) -> Outcome<Vec<InstId>> {
+    let fork = as_fork(func, inst).ok_or_else(|| refusal(func, inst, "it is a sequential loop, not a fork"))?;
+    func[inst].op = Op::Fork(Fork { mapping, ..fork.clone() });
+    Ok(vec![inst])
+}
