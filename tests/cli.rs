@@ -20,6 +20,7 @@ fn main() -> std::process::ExitCode {
     let plain = trials![
         results_are_printed,
         mistakes_in_a_call_name_the_cause,
+        any_line_ending_ends_a_comment,
         unknown_words_exit_with_2,
         a_failed_run_leaves_outputs_alone,
         outputs_are_refused_before_the_run,
@@ -32,8 +33,13 @@ fn main() -> std::process::ExitCode {
         explain_needs_no_device_given_a_target,
         ir_text_reads_back,
     ];
-    let on_vulkan =
-        trials![a_built_folder_runs, bench_reports_times, a_long_sequential_loop_is_reported, devices_are_chosen];
+    let on_vulkan = trials![
+        a_built_folder_runs,
+        an_array_may_be_too_large_to_bind,
+        bench_reports_times,
+        a_long_sequential_loop_is_reported,
+        devices_are_chosen
+    ];
     let mut trials = Vec::from(plain.map(|(name, test)| Trial::test(name, move || test(&Folder::new()))));
     trials.extend(on_vulkan.map(|(name, test)| common::vulkan_trial(name, move |_| test(&Folder::new()))));
     for page in common::files("docs", "md").into_iter().chain(["README.md".into()]) {
@@ -136,27 +142,62 @@ fn mistakes_in_a_call_name_the_cause(folder: &Folder) -> Outcome {
     folder.save("wide.npy", &Array::from_slice(&[(1i64 << 24) + 1], &[1]).unwrap());
     folder.write("table.csv", "1,2,3\n");
     folder.write("empty.npy", "");
-    for (words, cause) in [
-        ("", "missing argument `x` of type `f32[n]`"),
-        ("x=[1] gian=3", "did you mean `gain`?"),
-        ("grid.npy", "as in `x=grid.npy`"),
-        ("x=[1] x=[2]", "`x` is given twice"),
-        ("x=", "no value after the `=`"),
-        ("x=[1] gain=fast", "bad value for `gain: f32`: `fast` is not a number"),
-        ("x=[1] n=2", "length"),
-        ("x=[1] n=two", "the size `n` takes a whole number"),
-        ("x=absent.npy", "cannot read `absent.npy` as `x: f32[n]`"),
-        ("x=grid.npy", "its shape is [2, 2], and the number of axes must be 1"),
-        ("x=wide.npy", "it holds `i64` values, and 16777217 does not fit in `f32`"),
-        ("x=table.csv", "neither a `.npy` file nor"),
-        ("x=empty.npy", "the file is empty"),
-        ("x=[1] -o a.npy -o b.npy", "has 1 result, but the number of `-o` is 2"),
-    ] {
-        folder.refuses(&format!("run saxpy.tn --device cpu {words}"), cause);
-    }
+    folder.write(
+        "mul.tn",
+        "pub fn mul<n, k>(a: f32[n, k], v: f32[k], tint: u8x3 = u8x3(0)) -> f32[n] { [for i in 0..n => a[i, 0] * v[0]] }",
+    );
+    let calls = [
+        "",
+        "x=[1] gian=3",
+        "grid.npy",
+        "x=[1] x=[2]",
+        "x=",
+        "x=1.5",
+        "x=[1,2",
+        "x=[1] gain=fast",
+        "x=[1] gain=[1,2]",
+        "x=[1] n=2",
+        "x=[1] n=two",
+        "x=[1] n=-1",
+        "x=absent.npy",
+        "x=grid.npy",
+        "x=wide.npy",
+        "x=table.csv",
+        "x=empty.npy",
+        "x=[1] -o a.npy -o b.npy",
+        "x=[1] -o a.png",
+        "x=[1] --entry axpy",
+    ];
+    let others = [
+        "run mul.tn a=grid.npy v=[1,2,3]",
+        "run mul.tn a=[[1,2],[3]] v=[1,2]",
+        "run mul.tn a=[1,2] v=[1,2]",
+        "run mul.tn a=grid.npy v=[1,2] tint=[1,2]",
+        "run mul.tn a=grid.npy v=[1,2] tint=[1,2,300]",
+        "bench saxpy.tn x=[1]",
+    ];
+    let lines = calls.map(|words| format!("run saxpy.tn {words}")).into_iter().chain(others.map(String::from));
+    let transcript = lines.map(|line| {
+        let ran = folder.run_with(&format!("{line} --device cpu"), &[]);
+        assert!(ran.status == Some(1) && ran.out.is_empty(), "{line}: {ran:?}");
+        // The system words its own errors.
+        let said = ran.err.replace(&fs::read(folder.path("absent")).unwrap_err().to_string(), "no such file");
+        format!("$ tine {}\n{said}\n", line.trim_end())
+    });
+    expect_test::expect_file!["errors/command.txt"].assert_eq(&transcript.collect::<String>());
     folder.refuses("run absent.tn", "cannot read `absent.tn`");
-    folder.refuses("bench saxpy.tn x=[1] --device cpu", "needs a Vulkan device");
     folder.refuses("run .", "plan.json");
+    Ok(())
+}
+
+fn any_line_ending_ends_a_comment(folder: &Folder) -> Outcome {
+    for end in ["\n", "\r\n", "\r"] {
+        folder.write("f.tn", ["pub fn f(a: i32) -> i32 {", "    6 // and", "    / a", "}"].join(end));
+        assert_eq!(folder.succeeds("run f.tn a=2 --device cpu").out, "3\n");
+        folder.refuses("run f.tn a=0 --device cpu", "f.tn:");
+        folder.write("g.tn", ["pub fn g() -> i32 {", "    // Nothing.", "    nought", "}"].join(end));
+        folder.refuses("check g.tn", "g.tn:3:5");
+    }
     Ok(())
 }
 
@@ -296,8 +337,31 @@ fn a_built_folder_runs(folder: &Folder) -> Outcome {
     fs::remove_file(folder.path("saxpy.tn"))?;
     assert_eq!(folder.succeeds("run all x=[1,2,3]").out, "[2.0, 4.0, 6.0]\n");
     assert_eq!(folder.succeeds("run fixed x=[1,2] gain=-1").out, "[-1.0, -2.0]\n");
+    assert!(folder.succeeds("bench all x=[1,2,3]").out.ends_with("on the host's clock\n"));
     folder.refuses("run fixed x=[1,2,3]", "`n` is 2 as compiled");
     folder.refuses("run fixed x=[1,2] --target amd", "holds no plan for `amd`");
+    Ok(())
+}
+
+fn an_array_may_be_too_large_to_bind(folder: &Folder) -> Outcome {
+    let limits = tine::vulkan::Device::best()?.info().limits;
+    let program = "pub fn ends<n>(at: i32) -> (i32, i32) {
+        let mut a: i32[n, 1024];
+        for y in 0..n { for x in 0..1024 { a[y, x ^ at] = y - x; } }
+        (a[at, 0], a[n - at, 0])
+    }";
+    folder.write("ends.tn", program);
+    let rows = limits.binding_bytes / 4096 + 1;
+    if rows * 4096 > limits.buffer_bytes.min(limits.total_bytes) {
+        folder.refuses(&format!("run ends.tn n={rows} at=1"), &format!("it needs {} bytes", rows * 4096));
+        return Ok(());
+    }
+    folder.succeeds("build ends.tn -o usual --target portable");
+    folder.succeeds("build ends.tn -o large --target portable --large-arrays");
+    folder.refuses(&format!("run usual n={rows} at=1"), "not built for large arrays");
+    for (program, rows) in [("ends.tn", rows), ("large", rows), ("large", 9)] {
+        assert_eq!(folder.succeeds(&format!("run {program} n={rows} at=1")).out, format!("0\n{}\n", rows - 2));
+    }
     Ok(())
 }
 

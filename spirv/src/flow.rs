@@ -31,6 +31,7 @@ impl Builder {
     /// Opens the arm that runs where `test` holds. [`Builder::begin_else`] and [`Builder::end_if`] must follow.
     pub fn begin_if(&mut self, test: Value) -> Branch {
         let [then, otherwise, merge] = [(); 3].map(|()| self.new_id());
+        self.nest();
         self.append_statement(Op::SelectionMerge, vec![IdRef(merge), SelectionControl::NONE.into()]);
         self.branch_on(test, then, otherwise);
         self.open_block(then);
@@ -48,6 +49,7 @@ impl Builder {
     pub fn end_if(&mut self, branch: Branch, values: &[Value]) -> Vec<Value> {
         let (first_values, first_block) = branch.first_arm.expect("the second arm was opened");
         let second_block = self.block;
+        self.depth -= 1;
         self.fall_into(branch.merge);
         let merge = |(first, second): (&Value, &Value)| {
             let sources = [first.id, first_block, second.id, second_block];
@@ -68,6 +70,7 @@ impl Builder {
     pub fn begin_loop(&mut self, initial: &[Value]) -> Loop {
         let [header, body, latch, merge] = [(); 4].map(|()| self.new_id());
         let before = self.block;
+        self.nest();
         self.fall_into(header);
         let first_phi = self.body.len();
         let phi = |value: &Value| self.append_scalar(Op::Phi, value.ty, vec![IdRef(value.id), IdRef(before)]);
@@ -96,6 +99,12 @@ impl Builder {
             None => self.jump(ended.header),
         }
         self.open_block(ended.merge);
+        self.depth -= 1;
+    }
+
+    fn nest(&mut self) {
+        self.depth += 1;
+        self.deepest = self.deepest.max(self.depth);
     }
 
     fn branch_on(&mut self, test: Value, then: Word, otherwise: Word) {
@@ -114,5 +123,24 @@ impl Builder {
     fn fall_into(&mut self, label: Word) {
         self.jump(label);
         self.open_block(label);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Builder, Type};
+
+    fn nest(builder: &mut Builder, depth: usize) {
+        let test = builder.constant(Type::Bool, 1);
+        builder.if_then(test, |builder| (depth > 1).then(|| nest(builder, depth - 1)).unwrap_or_default());
+    }
+
+    #[test]
+    fn only_nesting_counts_toward_the_limit() {
+        for (depth, excess) in [(1023, None), (1024, Some(1024))] {
+            let mut builder = Builder::new(1);
+            (0..2).for_each(|_| nest(&mut builder, depth));
+            assert_eq!(builder.finish().excess.map(|excess| excess.count), excess);
+        }
     }
 }

@@ -45,6 +45,15 @@ pub struct Value {
 pub struct Module {
     pub words: Vec<u32>,
     pub capabilities: Vec<Capability>,
+    /// The first of SPIR-V's universal limits that the module is past. No driver may then be given it.
+    pub excess: Option<Excess>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Excess {
+    pub what: &'static str,
+    pub count: usize,
+    pub limit: usize,
 }
 
 pub struct Builder {
@@ -56,6 +65,9 @@ pub struct Builder {
     /// The label of the block that is being filled.
     block: Word,
     last_id: Word,
+    /// How many branches and loops are open, and the most that ever were.
+    depth: usize,
+    deepest: usize,
     types: IndexMap<Shape, Word>,
     constants: IndexMap<(Type, u64), Word>,
     capabilities: IndexSet<Capability>,
@@ -78,6 +90,8 @@ impl Builder {
             body: Vec::new(),
             block: FIRST_BLOCK,
             last_id: GLSL,
+            depth: 0,
+            deepest: 0,
             types: IndexMap::new(),
             constants: IndexMap::new(),
             capabilities: IndexSet::from([Capability::Shader]),
@@ -120,7 +134,18 @@ impl Builder {
         for instruction in opening.iter().chain(&self.locals).chain(&self.body).chain(&closing) {
             instruction.assemble_into(&mut words);
         }
-        Module { words, capabilities: self.capabilities.into_iter().collect() }
+        Module { words, excess: self.excess(), capabilities: self.capabilities.into_iter().collect() }
+    }
+
+    fn excess(&self) -> Option<Excess> {
+        let limits = [
+            ("levels of branches and loops", self.deepest, 1023),
+            ("values", self.last_id as usize + 1, 4_194_303),
+            ("private arrays", self.locals.len(), 524_287),
+            // They must fit one instruction, with the five other words of the entry point.
+            ("buffers and shared arrays", self.interface.len(), 65_530),
+        ];
+        limits.into_iter().map(|(what, count, limit)| Excess { what, count, limit }).find(|it| it.count > it.limit)
     }
 
     fn write_preamble(&mut self) {
@@ -132,7 +157,11 @@ impl Builder {
         }
         let import = Instruction::new(Op::ExtInstImport, None, Some(GLSL), vec!["GLSL.std.450".into()]);
         globals.ext_inst_imports.push(import);
-        let model = vec![spirv::AddressingModel::Logical.into(), spirv::MemoryModel::GLSL450.into()];
+        let addressing = match self.capabilities.contains(&Capability::PhysicalStorageBufferAddresses) {
+            true => spirv::AddressingModel::PhysicalStorageBuffer64,
+            false => spirv::AddressingModel::Logical,
+        };
+        let model = vec![addressing.into(), spirv::MemoryModel::GLSL450.into()];
         globals.memory_model = Some(statement(Op::MemoryModel, model));
         let mut entry = vec![spirv::ExecutionModel::GLCompute.into(), Operand::IdRef(MAIN), "main".into()];
         entry.extend(self.interface.iter().copied().map(Operand::IdRef));

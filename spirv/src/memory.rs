@@ -4,8 +4,8 @@
 //! variable for each such unit. Other memory cannot have two variables, so a narrower access picks lanes of its one.
 
 use indexmap::IndexMap;
-use rspirv::dr::Operand::IdRef;
-use rspirv::spirv::{Decoration, MemorySemantics, Scope, StorageClass, Word};
+use rspirv::dr::Operand::{self, IdRef};
+use rspirv::spirv::{Decoration, MemoryAccess, MemorySemantics, Scope, StorageClass, Word};
 
 use crate::types::Shape;
 use crate::{Builder, Capability, Op, Type, Value, ids};
@@ -16,16 +16,39 @@ pub struct Memory(usize);
 
 pub(crate) enum Declaration {
     Storage { binding: u32, is_coherent: bool, is_written: bool, views: IndexMap<(Type, u32), Word> },
+    Addressed { address: Value, is_coherent: bool },
     Fixed(View),
 }
 
 /// A variable that is an array of vectors, or of scalars if it has one lane.
 #[derive(Clone, Copy)]
 pub(crate) struct View {
+    /// In physical storage, the address.
     variable: Word,
     class: StorageClass,
     ty: Type,
     lanes: u32,
+    /// It matters only in physical storage, which has no variable to decorate.
+    is_coherent: bool,
+}
+
+impl View {
+    fn new(variable: Word, class: StorageClass, ty: Type, lanes: u32) -> View {
+        View { variable, class, ty, lanes, is_coherent: false }
+    }
+
+    fn unit_bytes(self) -> u32 {
+        self.ty.bits() / 8 * self.lanes
+    }
+
+    /// The operands of a load or a store. One through an address must state its alignment.
+    fn operands(self, ids: &[Word]) -> Vec<Operand> {
+        let mut operands: Vec<Operand> = ids.iter().copied().map(IdRef).collect();
+        if self.class == StorageClass::PhysicalStorageBuffer {
+            operands.extend([MemoryAccess::ALIGNED.into(), Operand::LiteralBit32(self.unit_bytes())]);
+        }
+        operands
+    }
 }
 
 impl Builder {
@@ -50,13 +73,19 @@ impl Builder {
         self.add_memory(Declaration::Storage { binding, is_coherent, is_written: false, views: IndexMap::new() })
     }
 
+    /// A buffer at a 64-bit address that is a multiple of 16. Offsets into it have 32 or 64 bits.
+    pub fn addressed_buffer(&mut self, address: Value, is_coherent: bool) -> Memory {
+        self.require(Capability::PhysicalStorageBufferAddresses);
+        self.add_memory(Declaration::Addressed { address, is_coherent })
+    }
+
     /// A read-only buffer of set 0, for 32-bit accesses.
     pub fn uniform_buffer(&mut self, binding: u32, bytes: u32) -> Memory {
         let (class, ty, lanes) = (StorageClass::Uniform, Type::U32, 4);
         let block = self.type_id(Shape::Buffer(ty, lanes, Some(bytes.div_ceil(16).max(1))));
         let variable = self.variable(class, block);
         self.bind(variable, binding);
-        self.add_memory(Declaration::Fixed(View { variable, class, ty, lanes }))
+        self.add_memory(Declaration::Fixed(View::new(variable, class, ty, lanes)))
     }
 
     /// An array of `length` scalars for each group. Accesses have types as wide as `ty`, and at most `lanes` of them.
@@ -73,11 +102,11 @@ impl Builder {
         let view = self.view(memory, ty, lanes, false);
         let load_lane = |b: &mut Builder, lane| {
             let pointer = b.lane_pointer(view, offset, lanes, lane);
-            b.append_scalar(Op::Load, view.ty, vec![IdRef(pointer)])
+            b.append_scalar(Op::Load, view.ty, view.operands(&[pointer]))
         };
         let values: Vec<Value> = if lanes > 1 && lanes == view.lanes {
             let pointer = self.unit_pointer(view, offset, None);
-            let vector = self.append(Op::Load, Shape::Vector(view.ty, lanes), vec![IdRef(pointer)]);
+            let vector = self.append(Op::Load, Shape::Vector(view.ty, lanes), view.operands(&[pointer]));
             (0..lanes).map(|lane| self.extract(vector, view.ty, lane)).collect()
         } else {
             (0..lanes).map(|lane| load_lane(self, lane)).collect()
@@ -91,11 +120,11 @@ impl Builder {
         let values: Vec<Value> = values.iter().map(|&value| self.bitcast(value, view.ty)).collect();
         if lanes == view.lanes {
             let (pointer, unit) = (self.unit_pointer(view, offset, None), self.gather(&values));
-            return self.append_statement(Op::Store, vec![IdRef(pointer), IdRef(unit)]);
+            return self.append_statement(Op::Store, view.operands(&[pointer, unit]));
         }
         for (lane, value) in (0..).zip(values) {
             let pointer = self.lane_pointer(view, offset, lanes, lane);
-            self.append_statement(Op::Store, vec![IdRef(pointer), IdRef(value.id)]);
+            self.append_statement(Op::Store, view.operands(&[pointer, value.id]));
         }
     }
 
@@ -152,7 +181,7 @@ impl Builder {
         let unit = self.type_id(Shape::lanes(ty, lanes));
         let array = self.type_id(Shape::Array(unit, length.div_ceil(lanes).max(1)));
         let variable = self.variable(class, array);
-        self.add_memory(Declaration::Fixed(View { variable, class, ty, lanes }))
+        self.add_memory(Declaration::Fixed(View::new(variable, class, ty, lanes)))
     }
 
     /// The variable through which to make such an access.
@@ -162,6 +191,9 @@ impl Builder {
             Declaration::Fixed(view) => {
                 assert!(view.ty.bits() == ty.bits() && lanes <= view.lanes, "the access fits its array's unit");
                 return *view;
+            }
+            &mut Declaration::Addressed { address, is_coherent } => {
+                return View { is_coherent, ..View::new(address.id, StorageClass::PhysicalStorageBuffer, ty, lanes) };
             }
             Declaration::Storage { is_written, views, .. } => {
                 *is_written |= writes;
@@ -175,7 +207,7 @@ impl Builder {
         if let Declaration::Storage { views, .. } = &mut self.memories[memory.0] {
             views.insert((ty, lanes), variable);
         }
-        View { variable, class, ty, lanes }
+        View::new(variable, class, ty, lanes)
     }
 
     /// Points to one lane of an access of `lanes` scalars, which is a single scalar or else narrower than the view.
@@ -198,10 +230,25 @@ impl Builder {
     }
 
     fn unit_pointer(&mut self, view: View, unit: Value, lane: Option<Value>) -> Word {
+        if view.class == StorageClass::PhysicalStorageBuffer {
+            return self.addressed_pointer(view, unit);
+        }
         let member = matches!(view.class, StorageClass::StorageBuffer | StorageClass::Uniform).then(|| self.word(0));
         let indices: Vec<Value> = [member, Some(unit), lane].into_iter().flatten().collect();
         let shape = Shape::lanes(view.ty, if lane.is_some() { 1 } else { view.lanes });
         self.access_chain(view.variable, view.class, shape, &indices)
+    }
+
+    /// Drivers may compute an index into an array in 32 bits, so this adds to the address itself.
+    fn addressed_pointer(&mut self, view: View, unit: Value) -> Word {
+        let unit = if unit.ty == Type::U64 { unit } else { self.op(Op::UConvert, Type::U64, &[unit]) };
+        let unit_bytes = self.constant(Type::U64, view.unit_bytes().into());
+        let distance = self.op(Op::IMul, Type::U64, &[unit, unit_bytes]);
+        let address = self.op(Op::IAdd, Type::U64, &[Value { id: view.variable, ty: Type::U64 }, distance]);
+        let block = self.type_id(Shape::Unit(view.ty, view.lanes, view.is_coherent));
+        let block = self.append(Op::ConvertUToPtr, Shape::Pointer(view.class, block), vec![IdRef(address.id)]);
+        let member = self.word(0);
+        self.access_chain(block, view.class, Shape::lanes(view.ty, view.lanes), &[member])
     }
 
     fn access_chain(&mut self, variable: Word, class: StorageClass, shape: Shape, indices: &[Value]) -> Word {

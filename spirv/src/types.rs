@@ -65,6 +65,8 @@ pub(crate) enum Shape {
     Array(Word, u32),
     /// A buffer's contents: an array of so many lanes to an element, of this length or else of any.
     Buffer(Type, u32, Option<u32>),
+    /// A block whose one member has so many lanes, and is coherent or not.
+    Unit(Type, u32, bool),
     /// A block of so many words.
     Words(u32),
     Pointer(StorageClass, Word),
@@ -126,6 +128,13 @@ impl Builder {
                 let array = self.declare_array(element, length);
                 self.decorate(array, Decoration::ArrayStride, Some(ty.bits() / 8 * lanes));
                 return self.declare_block(array, 1);
+            }
+            Shape::Unit(ty, lanes, is_coherent) => {
+                let member = self.type_id(Shape::lanes(ty, lanes));
+                let block = self.declare_block(member, 1);
+                let coherence = vec![IdRef(block), LiteralBit32(0), Decoration::Coherent.into()];
+                self.globals.annotations.extend(is_coherent.then(|| statement(Op::MemberDecorate, coherence)));
+                return block;
             }
             Shape::Words(count) => {
                 let word = self.type_id(Shape::Scalar(Type::U32));

@@ -34,7 +34,7 @@ type FixedSizes = Vec<(String, u32)>;
 
 /// The program with some sizes compiled in.
 struct Variant {
-    checked: Checked,
+    checked: Arc<Checked>,
     sources: Arc<Sources>,
     interpreted: Cache<(), Arc<Module>>,
     compiled: Cache<Target, Arc<Compiled>>,
@@ -147,8 +147,13 @@ impl Program {
 
     fn load_variant(&self, variant: &Variant, device: &vulkan::Device) -> Result<(Arc<Compiled>, vulkan::Program)> {
         variant.loaded.get_or_make(device, || {
-            let compiled = variant.compile(&self.target(Some(device)))?;
-            let loaded = device.load(compiled.plan().clone())?;
+            let target = self.target(Some(device));
+            let compiled = variant.compile(&target)?;
+            let (checked, sources) = (variant.checked.clone(), variant.sources.clone());
+            let loaded = device.load(compiled.plan().clone())?.with_large_arrays(move || {
+                let compiled = Compiled::new(&checked, &sources, &target.for_large_arrays());
+                Ok(compiled.map_err(|error| vulkan::Error::Unsupported(error.to_string()))?.plan().clone().into())
+            });
             Ok((compiled, loaded))
         })
     }
@@ -164,7 +169,7 @@ impl Variant {
     fn new(unit: &Unit, fixed_sizes: &[(String, u32)]) -> Result<Arc<Variant>> {
         let (checked, sources) = unit.check(fixed_sizes)?;
         let (interpreted, compiled, loaded) = Default::default();
-        Ok(Arc::new(Variant { checked, sources, interpreted, compiled, loaded }))
+        Ok(Arc::new(Variant { checked: checked.into(), sources, interpreted, compiled, loaded }))
     }
 
     fn compile(&self, target: &Target) -> Result<Arc<Compiled>> {
@@ -179,17 +184,18 @@ impl Variant {
             let absent =
                 || vulkan::Error::Argument(format!("the interpreter needs `{}` in the host's memory", param.name));
             if !param.ty.axes.is_empty() {
-                inputs.push(argument.to_array().ok_or_else(absent)?);
+                inputs
+                    .push(interpret::Input { scalar: argument.scalar(), bytes: argument.bytes().ok_or_else(absent)? });
             }
         }
-        let (scalars, inputs) = (entry_scalars(signature, &binding), inputs.iter().collect::<Vec<_>>());
+        let scalars = entry_scalars(signature, &binding);
         with_deep_stack(|| {
             let module = self.interpreted.get_or_make(&(), || {
                 let mut module = self.checked.module.clone();
                 pipeline::for_interpreter(&mut module);
                 Ok(Arc::new(module))
             })?;
-            let outcome = interpret::run(&module, &scalars, &inputs, &interpret::Options::default());
+            let outcome = interpret::run_on(&module, &scalars, &inputs, &interpret::Options::default());
             outcome.map(|outcome| outcome.outputs).map_err(|fault| Error::of_fault(fault, &self.sources))
         })
     }

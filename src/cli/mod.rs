@@ -44,6 +44,9 @@ enum Command {
         /// A profile to compile for; may be repeated [default: all]
         #[arg(long = "target", value_name = "NAME", value_delimiter = ',', value_parser = target_parser())]
         targets: Vec<Target>,
+        /// Add plans for arrays that are too large to bind, which is 128 MiB on some devices
+        #[arg(long)]
+        large_arrays: bool,
     },
     /// Show the kernels, the memory, and the loops that stay sequential. Sizes may stand in for arrays
     Explain {
@@ -61,7 +64,7 @@ enum Command {
         #[command(flatten)]
         placement: Placement,
     },
-    /// Time warm calls with the inputs on the device, in all and by kernel
+    /// Time warm calls with the inputs on the device, in all and by kernel. It takes a built folder too
     Bench {
         #[command(flatten)]
         call: Call,
@@ -112,7 +115,7 @@ impl Command {
         match self {
             Command::Run { call, outputs, placement } => run::run(&call, &outputs, &placement),
             Command::Check(source) => source.compiler(None).check(&source.program).map(|_| String::new()),
-            Command::Build { call, output, targets } => build(&call, &output, targets),
+            Command::Build { call, output, targets, large_arrays } => build(&call, &output, targets, large_arrays),
             Command::Explain { call, detail, placement } => explain::explain(&call, &placement, detail),
             Command::Schedule { call, placement } => {
                 let (program, inputs) = call.load(placement.target.as_ref())?;
@@ -126,7 +129,7 @@ impl Command {
     }
 }
 
-fn build(call: &Call, folder: &Path, mut targets: Vec<Target>) -> Result<String> {
+fn build(call: &Call, folder: &Path, mut targets: Vec<Target>, large_arrays: bool) -> Result<String> {
     let (program, inputs) = call.load(None)?;
     let arguments = inputs.arguments();
     if targets.is_empty() {
@@ -138,6 +141,9 @@ fn build(call: &Call, folder: &Path, mut targets: Vec<Target>) -> Result<String>
             terminal::warn(Diagnostic::warning(format!("no plan for {}: {}", target.name, terminal::gist(&error))));
             false
         });
+    }
+    if large_arrays {
+        targets.extend(targets.clone().iter().map(Target::for_large_arrays));
     }
     program.build(&targets, &arguments)?.save(folder)?;
     Ok(String::new())

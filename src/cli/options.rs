@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tine::diagnostic::Diagnostic;
+use tine::plan::Bundle;
 use tine::vulkan::{DeviceOptions, Selection};
 use tine::{Compiler, Device, Program, Result, Target, vulkan};
 
@@ -43,6 +44,24 @@ impl Call {
         let program = self.source.compiler(target).load(&self.source.program)?;
         let inputs = Inputs::read(&self.arguments, program.signature()).map_err(refusal)?;
         Ok((program, inputs))
+    }
+
+    /// Reads a folder that `build` wrote, and keeps only the plans for `target` if there is one.
+    pub fn load_built(&self, target: Option<&Target>) -> Result<(Bundle, Inputs)> {
+        let (mut bundle, folder) = (Bundle::load(&self.source.program)?, self.source.program.display());
+        let name = &bundle.signature().name;
+        if let Some(entry) = self.source.entry.as_ref().filter(|&entry| entry != name) {
+            return Err(refusal(Diagnostic::error(format!("`{folder}` holds `{name}`, not `{entry}`"))));
+        }
+        if let Some(target) = target {
+            let plans: Vec<_> = bundle.plans().iter().filter(|plan| plan.target == target.name).cloned().collect();
+            if plans.is_empty() {
+                return Err(refusal(Diagnostic::error(format!("`{folder}` holds no plan for `{}`", target.name))));
+            }
+            bundle = Bundle::new(plans)?;
+        }
+        let inputs = Inputs::read(&self.arguments, bundle.signature()).map_err(refusal)?;
+        Ok((bundle, inputs))
     }
 }
 

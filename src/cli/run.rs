@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tine::diagnostic::Diagnostic;
-use tine::plan::{Binding, Bundle, Signature};
+use tine::plan::{Binding, Signature};
 use tine::values::format_literal;
 use tine::{Argument, Array, Compiled, Result};
 
@@ -29,17 +29,8 @@ pub fn run(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<Stri
 }
 
 fn run_built(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<String> {
-    let mut bundle = Bundle::load(&call.source.program)?;
-    let (signature, folder) = (bundle.signature().clone(), call.source.program.display());
-    if let Some(entry) = call.source.entry.as_ref().filter(|&entry| *entry != signature.name) {
-        return Err(refusal(Diagnostic::error(format!("`{folder}` holds `{}`, not `{entry}`", signature.name))));
-    }
-    if let Some(target) = &placement.target {
-        let absent = || refusal(Diagnostic::error(format!("`{folder}` holds no plan for `{}`", target.name)));
-        let plan = bundle.plans().iter().find(|plan| plan.target == target.name).ok_or_else(absent)?;
-        bundle = Bundle::new(vec![plan.clone()])?;
-    }
-    let inputs = Inputs::read(&call.arguments, &signature).map_err(refusal)?;
+    let (bundle, inputs) = call.load_built(placement.target.as_ref())?;
+    let signature = bundle.signature().clone();
     deliver(&signature, &inputs, paths, |arguments, _| {
         Ok(placement.vulkan_device("a built plan")?.load_best(bundle)?.call(arguments)?)
     })

@@ -3,13 +3,13 @@
 //! A copy shares memory. So a loop that computes `next` from `state` and copies it back swaps two buffers.
 
 use tine_vulkan::Array;
-use tine_vulkan::plan::{Buffer, Expr, Operator, Port, ROW_MULTIPLE, Reason, Signature, Step, Table};
+use tine_vulkan::plan::{Buffer, Expr, Operator, Port, ROW_MULTIPLE, Signature, Step, Table};
 
 use super::expr::Arithmetic;
 use super::host::Host;
 use crate::analysis::effects::all_accesses;
 use crate::ir::*;
-use crate::passes::memory::{MAX_ELEMENTS, is_padded};
+use crate::passes::memory::is_padded;
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -115,7 +115,6 @@ impl Host<'_> {
     pub fn allocate(&mut self, array: ValueId) {
         let buffer = self.buffers.of(self.func, array);
         self.steps.push(Step::Allocate { buffer, bytes: self.bytes(array), name: self.name(array) });
-        self.limit_elements(array);
     }
 
     pub fn release(&mut self, array: ValueId) {
@@ -126,17 +125,6 @@ impl Host<'_> {
     /// The bytes that an array takes, padding included.
     pub fn bytes(&self, array: ValueId) -> Expr {
         self.elements(array).with(Operator::Mul, self.func.ty(array).bytes() as i64)
-    }
-
-    /// Refuses an array whose offsets would overflow. Only narrow elements can be so many in one binding.
-    pub fn limit_elements(&mut self, array: ValueId) {
-        let test = Expr::Const(MAX_ELEMENTS).with(Operator::Lt, self.elements(array));
-        if self.func.ty(array).bytes() < 4 && test != Expr::Const(0) {
-            let message = format!("`{}` is too large: an array holds at most {MAX_ELEMENTS} numbers", self.name(array));
-            let span = self.func.def_inst(array).map(|inst| self.func[inst].origin.span).unwrap_or_default();
-            let failure = self.failures.add(span, Reason::Message(message));
-            self.fail_if(test, failure, Vec::new());
-        }
     }
 
     /// The ports of the inputs, and of the outputs.

@@ -103,7 +103,6 @@ impl<'a> Host<'a> {
     fn inst(&mut self, inst: InstId) -> Emitted {
         let Inst { op, args, results, .. } = &self.func[inst];
         match op {
-            Op::Array(ArrayDecl { storage: Storage::Input(_), .. }) => self.limit_elements(results[0]),
             Op::Array(_) => {}
             Op::Copy => {
                 let [buffer, from] = [args[0], args[1]].map(|array| self.buffers.of(self.func, array));

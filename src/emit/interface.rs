@@ -50,6 +50,8 @@ pub(super) struct Interface {
     pub spilled_words: usize,
     /// Whether the grid can have more than one row, and so groups to skip.
     pub is_folded: bool,
+    /// Whether storage buffers are not bound, but passed as addresses after the pushed words.
+    pub takes_addresses: bool,
 }
 
 impl Interface {
@@ -80,10 +82,20 @@ impl Interface {
             pushed_words: 0,
             spilled_words: 0,
             is_folded: func.as_int(func[kernel].args[0]).is_none_or(|groups| groups > GRID_WIDTH.into()),
+            takes_addresses: target.large_arrays,
             usages,
         };
         interface.fit(func, target);
         interface
+    }
+
+    pub fn storage_buffers(&self) -> usize {
+        let others = [!self.packed.is_empty(), self.has_status, self.spilled_words > 0];
+        self.direct.len() + others.into_iter().filter(|&is_bound| is_bound).count()
+    }
+
+    pub fn address_words(&self) -> usize {
+        if self.takes_addresses { 2 * self.storage_buffers() } else { 0 }
     }
 
     /// Packs arrays and spills words until the target's limits hold. Each can make more of the other needed.
@@ -91,17 +103,21 @@ impl Interface {
         // Packing copies an array, and a written one twice, so those that are likely to be small go first.
         let open_axes = |array| func.shape(array).iter().filter(|&&length| func.as_const(length).is_none()).count();
         let scalar_words: usize = self.scalars.iter().map(|&value| func.ty(value).bytes().div_ceil(4)).sum();
+        let room = target.capabilities.push_constant_bytes as usize / 4;
+        let most_buffers = if self.takes_addresses { room / 2 } else { target.capabilities.storage_buffers as usize };
         loop {
             let words = scalar_words + self.packed.len();
-            self.pushed_words = words.min(target.capabilities.push_constant_bytes as usize / 4);
-            self.spilled_words = words - self.pushed_words;
-            let others = [!self.packed.is_empty(), self.has_status, self.spilled_words > 0];
-            let bindings = self.direct.len() + others.into_iter().filter(|&is_bound| is_bound).count();
+            self.spilled_words = 0;
+            // The address of the spilled words takes room too.
+            while words - self.spilled_words > room.saturating_sub(self.address_words()) {
+                self.spilled_words = words - room.saturating_sub(self.address_words());
+            }
+            self.pushed_words = words - self.spilled_words;
             let cost = |&place: &usize| {
                 let array = self.direct[place];
                 (open_axes(array), self.usages[&array].is_written, Reverse(place))
             };
-            let is_over = bindings > target.capabilities.storage_buffers as usize;
+            let is_over = self.storage_buffers() > most_buffers;
             let Some(cheapest) = (0..self.direct.len()).filter(|_| is_over).min_by_key(cost) else { return };
             self.packed.push(self.direct.remove(cheapest));
         }

@@ -16,7 +16,7 @@ use crate::ir::*;
 use crate::source::{Sources, Span};
 use crate::target::Target;
 
-/// Fails only if a kernel computes with a 64-bit type that the target lacks.
+/// Fails only if a kernel computes with a 64-bit type that the target lacks, or is past a limit of SPIR-V.
 pub fn emit(module: &Module, signature: &Signature, sources: &Sources, target: &Target) -> Result<Plan, Diagnostic> {
     emit_with_places(module, signature, sources, target).map(|(plan, _)| plan)
 }

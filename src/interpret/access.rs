@@ -11,7 +11,7 @@ use super::races::{Access, History};
 use crate::ir::Storage;
 use crate::source::Span;
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
     /// Gives the number of the buffer.
     pub(super) fn declare(
         &mut self,
@@ -47,9 +47,11 @@ impl Machine<'_> {
             }
         }
         let filled = match (&array.storage, self.inputs) {
-            (Storage::Table(table), _) => buffer.set_contents(table),
+            (Storage::Table(table), _) => buffer.set_contents((&**table).into()),
             (&Storage::Input(place), Some(inputs)) => match inputs.get(place as usize) {
-                Some(input) => buffer.set_contents(input),
+                // Kernels may read past the last element, to the end of its word.
+                Some(&input) if self.has_kernels => buffer.set_contents(input),
+                Some(&input) => buffer.borrow_contents(input),
                 None => Err(Cause::Arguments(format!("the argument `{}` is missing", array.name))),
             },
             (&Storage::Output(place), _) => {
@@ -69,7 +71,7 @@ impl Machine<'_> {
         access: Access,
         registers: &[u64],
         block: &Block,
-    ) -> Run<(&mut Buffer, usize)> {
+    ) -> Run<(&mut Buffer<'a>, usize)> {
         let number = registers[at.array as usize] as usize;
         let buffer = &self.buffers[number];
         let Some(place) = buffer.place(&at.indices, registers) else {
@@ -90,7 +92,7 @@ impl Machine<'_> {
         access: Access,
         registers: &[u64],
         block: &Block,
-    ) -> Run<(&mut Buffer, usize)> {
+    ) -> Run<(&mut Buffer<'a>, usize)> {
         let (number, offset) = (registers[at.array as usize] as usize, registers[at.offset as usize] as usize);
         let (buffer, unit) = (&self.buffers[number], count * at.ty.bytes());
         if offset >= buffer.bytes.len() / unit {
@@ -178,7 +180,7 @@ impl Machine<'_> {
                 histories.for_each(|(to, from)| to.is_written = from.is_written);
             }
             let to = target.bytes_of(to);
-            target.bytes[to].copy_from_slice(&source.bytes[source.bytes_of(from)]);
+            target.bytes.to_mut()[to].copy_from_slice(&source.bytes[source.bytes_of(from)]);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use tine_vulkan::Array;
 use tine_vulkan::plan::Reason;
 
+use super::Input;
 use super::Options;
 use super::arithmetic::{native, whole};
 use super::counts::{Counts, Tally};
@@ -14,13 +15,14 @@ use super::memory::Buffer;
 use super::operation::worsen;
 use super::order::{noise, permute};
 use super::races::{Access, Clock};
-use crate::ir::{Check, Const, FuncId, InstId, Module, Native, Scalar, SideTable, Storage};
+use crate::ir::{Check, Const, FuncId, InstId, Module, Native, Op, Scalar, SideTable, Storage};
 use crate::source::Span;
 
 pub(super) struct Machine<'a> {
     module: &'a Module,
     /// Without them, the inputs are zeros.
-    pub inputs: Option<&'a [&'a Array]>,
+    pub inputs: Option<&'a [Input<'a>]>,
+    pub has_kernels: bool,
     pub options: Options,
     /// The most groups to run of a dispatch.
     pub sampled_groups: Option<u32>,
@@ -29,7 +31,7 @@ pub(super) struct Machine<'a> {
     fuel: u64,
     /// The functions that were called and have returned. Nothing recurses, so one thread serves each.
     idle: SideTable<FuncId, Option<Box<(Routine, Thread)>>>,
-    pub buffers: Vec<Buffer>,
+    pub buffers: Vec<Buffer<'a>>,
     /// The buffers of the entry's results, by their places among its arrays.
     pub outputs: IndexMap<u32, usize>,
     /// What a kernel reported first.
@@ -58,10 +60,12 @@ impl Thread {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(module: &'a Module, inputs: Option<&'a [&'a Array]>, options: Options, sampled: Option<u32>) -> Self {
+    pub fn new(module: &'a Module, inputs: Option<&'a [Input<'a>]>, options: Options, sampled: Option<u32>) -> Self {
+        let entry = &module.functions[module.entry];
         Machine {
             module,
             inputs,
+            has_kernels: entry.walk(entry.body).any(|inst| matches!(entry[inst].op, Op::Kernel(_))),
             options,
             sampled_groups: sampled,
             is_watched: options.checked.is_some() || sampled.is_some(),

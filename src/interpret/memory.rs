@@ -1,11 +1,13 @@
 //! Arrays as a device stores them: bytes, with padding.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use tine_vulkan::Array;
 use tine_vulkan::plan::{BUFFER_MULTIPLE, ROW_MULTIPLE};
 
+use super::Input;
 use super::decode::Register;
 use super::fault::Cause;
 use super::races::History;
@@ -14,7 +16,7 @@ use crate::source::Span;
 
 /// A *place* counts elements from the start of the bytes. A *rank* counts them as if there were no padding.
 #[derive(Default)]
-pub(super) struct Buffer {
+pub(super) struct Buffer<'a> {
     pub name: Option<Arc<str>>,
     pub span: Span,
     pub space: Space,
@@ -27,7 +29,8 @@ pub(super) struct Buffer {
     run: usize,
     pitch: usize,
     place_count: usize,
-    pub bytes: Vec<u8>,
+    /// Borrowed only for an input, which is never written.
+    pub bytes: Cow<'a, [u8]>,
     /// In the checked mode, one for each place of an array that may be written.
     pub histories: Vec<History>,
     /// For a shared array, the group for which it was last declared.
@@ -42,7 +45,7 @@ pub(super) enum Space {
     Private,
 }
 
-impl Buffer {
+impl<'a> Buffer<'a> {
     /// Gives the buffer a shape and unspecified contents. It keeps its memory if the shape is the one that it had.
     pub fn declare(
         &mut self,
@@ -67,10 +70,10 @@ impl Buffer {
         self.place_count = product(&self.stored_lengths);
 
         // The old memory goes first. The new is zeroed by the system, so pages that are never touched cost nothing.
-        self.bytes = Vec::new();
+        self.bytes = Cow::default();
         let bytes = self.place_count.saturating_mul(self.width).max(1).checked_next_multiple_of(BUFFER_MULTIPLE);
         let bytes = bytes.and_then(|bytes| bytemuck::allocation::try_zeroed_vec(bytes).ok());
-        self.bytes = bytes.ok_or_else(|| self.too_large())?;
+        self.bytes = bytes.ok_or_else(|| self.too_large())?.into();
         Ok(())
     }
 
@@ -146,7 +149,7 @@ impl Buffer {
 
     #[inline]
     pub fn write(&mut self, byte: usize, width: usize, bits: u64) {
-        let (to, from) = (&mut self.bytes[byte..], bits.to_le_bytes());
+        let (to, from) = (&mut self.bytes.to_mut()[byte..], bits.to_le_bytes());
         // With constant lengths, each copy is one instruction.
         match width {
             4 => to[..4].copy_from_slice(&from[..4]),
@@ -158,25 +161,40 @@ impl Buffer {
 
     pub fn fill(&mut self, bits: u64) {
         let pattern: [u8; BUFFER_MULTIPLE] = std::array::from_fn(|byte| bits.to_le_bytes()[byte % self.width]);
-        self.bytes.as_chunks_mut().0.fill(pattern);
+        self.bytes.to_mut().as_chunks_mut().0.fill(pattern);
     }
 
     /// Fills the bytes with what no program should rely on.
     pub fn scramble(&mut self, seed: u64) {
         let mask = if self.ty == Some(Scalar::Bool) { 0x0101_0101_0101_0101 } else { u64::MAX };
-        for (salt, word) in self.bytes.as_chunks_mut().0.iter_mut().enumerate() {
+        for (salt, word) in self.bytes.to_mut().as_chunks_mut().0.iter_mut().enumerate() {
             *word = (super::order::noise(seed, salt as u64) & mask).to_le_bytes();
         }
     }
 
-    pub fn set_contents(&mut self, array: &Array) -> Result<(), Cause> {
-        if Some(array.scalar()) != self.ty || array.bytes().len() != self.element_count(0) * self.width {
-            let (name, ty, shape) = (self.name(), array.scalar(), array.shape());
-            return Err(Cause::Arguments(format!("`{name}` cannot be {ty}{shape:?} with these sizes")));
+    /// Takes a dense array's elements in place of its own, if it has no padding.
+    pub fn borrow_contents(&mut self, array: Input<'a>) -> Result<(), Cause> {
+        if self.run != self.pitch {
+            return self.set_contents(array);
         }
-        for (row, from) in self.rows().zip(array.bytes().chunks(self.run.saturating_mul(self.width).max(1))) {
+        self.check_contents(array)?;
+        self.bytes = array.bytes.into();
+        Ok(())
+    }
+
+    fn check_contents(&self, Input { scalar, bytes }: Input) -> Result<(), Cause> {
+        if Some(scalar) == self.ty && bytes.len() == self.element_count(0) * self.width {
+            return Ok(());
+        }
+        let (name, count) = (self.name(), bytes.len() / scalar.bytes());
+        Err(Cause::Arguments(format!("`{name}` cannot be {count} values of {scalar} with these sizes")))
+    }
+
+    pub fn set_contents(&mut self, array: Input) -> Result<(), Cause> {
+        self.check_contents(array)?;
+        for (row, from) in self.rows().zip(array.bytes.chunks(self.run.saturating_mul(self.width).max(1))) {
             let row = self.bytes_of(row);
-            self.bytes[row].copy_from_slice(from);
+            self.bytes.to_mut()[row].copy_from_slice(from);
         }
         Ok(())
     }
@@ -186,12 +204,13 @@ impl Buffer {
         for row in self.rows() {
             let row = self.bytes_of(row);
             if row.start != end {
-                self.bytes.copy_within(row.clone(), end);
+                self.bytes.to_mut().copy_within(row.clone(), end);
             }
             end += row.len();
         }
-        self.bytes.truncate(end);
-        Array::from_bytes(self.ty.expect("it was declared"), self.lengths, self.bytes).expect("the bytes fit the shape")
+        self.bytes.to_mut().truncate(end);
+        Array::from_bytes(self.ty.expect("it was declared"), self.lengths, self.bytes.into())
+            .expect("the bytes fit the shape")
     }
 }
 

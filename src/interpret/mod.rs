@@ -23,7 +23,7 @@ pub use self::arithmetic::fold;
 pub use self::counts::Counts;
 pub use self::fault::{Cause, Fault};
 use self::machine::Machine;
-use crate::ir::{Const, Module};
+use crate::ir::{Const, Module, Scalar};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -52,8 +52,26 @@ pub struct Outcome {
     pub counts: Vec<Counts>,
 }
 
+/// The elements of an argument, in row-major order.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    pub scalar: Scalar,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> From<&'a Array> for Input<'a> {
+    fn from(array: &'a Array) -> Self {
+        Input { scalar: array.scalar(), bytes: array.bytes() }
+    }
+}
+
 /// Runs the entry, given its scalar parameters and those that have axes.
 pub fn run(module: &Module, scalars: &[Const], inputs: &[&Array], options: &Options) -> Result<Outcome, Fault> {
+    run_on(module, scalars, &inputs.iter().copied().map(Input::from).collect::<Vec<_>>(), options)
+}
+
+/// As [`run`], on elements that lie anywhere.
+pub fn run_on(module: &Module, scalars: &[Const], inputs: &[Input], options: &Options) -> Result<Outcome, Fault> {
     let mut machine = Machine::new(module, Some(inputs), *options, None);
     machine.run_entry(scalars).map_err(|fault| *fault)?;
     Ok(Outcome { outputs: machine.take_outputs().map_err(|fault| *fault)?, counts: machine.into_counts() })

@@ -18,6 +18,8 @@ pub struct Target {
     /// Whether to trust `Exp2` with NaN, `PackHalf` with infinity, and a cast with a `u32` past 2^31. SwiftShader gets
     /// all three wrong.
     pub trusts_edges: bool,
+    /// Whether kernels reach buffers by their addresses, with 64-bit offsets.
+    pub large_arrays: bool,
 }
 
 const NVIDIA: u32 = 0x10de;
@@ -86,7 +88,23 @@ impl Target {
         }
         let (native_min_max, fuses_fma) = (vendor == NVIDIA, vendor == NVIDIA);
         let (name, trusts_edges) = ("device".into(), matches!(vendor, NVIDIA | AMD | INTEL));
-        Target { name, capabilities, busy_invocations, registers, native_min_max, fuses_fma, trusts_edges }
+        Target {
+            name,
+            capabilities,
+            busy_invocations,
+            registers,
+            native_min_max,
+            fuses_fma,
+            trusts_edges,
+            large_arrays: false,
+        }
+    }
+
+    /// This profile, for arrays that are too large to bind.
+    pub fn for_large_arrays(&self) -> Target {
+        let mut target = Target { large_arrays: true, ..self.clone() };
+        target.capabilities.features.extend([Int64, DeviceAddress].into_iter().filter(|&feature| !self.has(feature)));
+        target
     }
 
     pub fn has(&self, feature: Feature) -> bool {

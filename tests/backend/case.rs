@@ -1,8 +1,6 @@
 //! A program with its arguments, and the ways to lower and run it.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::process::Command;
 
 use tine::diagnostic::Diagnostic;
 use tine::interpret::{self, Options};
@@ -13,7 +11,7 @@ use tine::target::Target;
 use tine_vulkan::plan::{Expr, Feature, Param, Plan, Signature, Size, ValueType};
 use tine_vulkan::{Argument, Array};
 
-use crate::common::{Random, is_device_required};
+use crate::common::{Random, validate_spirv};
 use crate::{Bench, nvidia};
 
 /// The results, or the message of the failure.
@@ -105,7 +103,7 @@ impl Case {
     pub fn run(&self, bench: &Bench, target: &Target) -> Option<Outcome> {
         let plan = self.plan(target).ok()?;
         let Some(device) = &bench.device else {
-            plan.kernels.iter().for_each(|kernel| validate(&kernel.spirv));
+            plan.kernels.iter().for_each(|kernel| validate_spirv(&kernel.spirv).unwrap());
             return Some(self.interpret(&self.lowered(target), Options::checked(1)));
         };
         let scalars = self.scalars.iter().map(|&scalar| array_of(scalar.ty, Vec::new(), [scalar].into_iter()));
@@ -154,16 +152,6 @@ impl Case {
         let inputs: Vec<&Array> = self.inputs.iter().collect();
         let outcome = interpret::run(module, &self.scalars, &inputs, &options);
         outcome.map(|outcome| outcome.outputs).map_err(|fault| fault.to_string())
-    }
-}
-
-/// Runs `spirv-val`, which only CI must have.
-fn validate(words: &[u32]) {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(bytemuck::cast_slice(words)).unwrap();
-    match Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output() {
-        Ok(output) => assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr)),
-        Err(error) => assert!(!is_device_required(), "spirv-val: {error}"),
     }
 }
 

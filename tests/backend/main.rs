@@ -19,11 +19,12 @@ use std::process::ExitCode;
 use libtest_mimic::Trial;
 use tine::target::Target;
 use tine_vulkan::Device;
+use tine_vulkan::plan::Feature;
 
 /// Where lowered programs run, and for which targets they are lowered.
 pub struct Bench<'a> {
     device: Option<&'a Device>,
-    targets: [Target; 2],
+    targets: Vec<Target>,
 }
 
 impl Bench<'_> {
@@ -31,7 +32,9 @@ impl Bench<'_> {
         let own = Target::for_device(device.info().vendor_id, device.capabilities().clone());
         let mut least = Target::portable();
         least.capabilities.features.retain(|&feature| own.has(feature));
-        Bench { device: Some(device), targets: [own, least] }
+        let large = own.has(Feature::DeviceAddress) && own.has(Feature::Int64);
+        let large = large.then(|| own.for_large_arrays());
+        Bench { device: Some(device), targets: [own, least].into_iter().chain(large).collect() }
     }
 }
 
@@ -43,7 +46,10 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     for (name, test) in [accesses::LIST, updates::LIST, plans::LIST].concat() {
         let interpreted = move || {
-            test(&Bench { device: None, targets: [nvidia(), Target::portable()] });
+            test(&Bench {
+                device: None,
+                targets: vec![nvidia(), Target::portable(), Target::portable().for_large_arrays()],
+            });
             Ok(())
         };
         trials.push(Trial::test(name, interpreted).with_kind("lowered"));

@@ -4,7 +4,9 @@
 #![allow(dead_code)]
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -34,6 +36,17 @@ pub fn vulkan_trial(name: impl Into<String>, test: impl FnOnce(&Device) -> Outco
 
 pub fn run_trials(trials: Vec<Trial>) -> std::process::ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// Runs `spirv-val`, which only CI must have.
+pub fn validate_spirv(words: &[u32]) -> Result<(), String> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytemuck::cast_slice(words)).unwrap();
+    match Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(file.path()).output() {
+        Ok(output) if !output.status.success() => Err(String::from_utf8_lossy(&output.stderr).into()),
+        Err(error) if is_device_required() => Err(format!("cannot run spirv-val: {error}")),
+        _ => Ok(()),
+    }
 }
 
 /// The files with this extension in a folder and those below it, in order.

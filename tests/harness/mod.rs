@@ -4,12 +4,9 @@ mod header;
 mod values;
 
 use std::cell::RefCell;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::rc::Rc;
 
-use libtest_mimic::Failed;
 use tine::check::{self, Checked, Request};
 use tine::interpret::{self, Options};
 use tine::ir::{self, Module};
@@ -20,7 +17,7 @@ use tine::{Argument, Array, Compiler, Device, ErrorKind, Program, Stage, Target}
 
 use self::header::{Bound, Call, Claim, Expected, Line, Point, SUBGROUP_TARGET, Shape};
 use self::values::Given;
-use crate::common::{Outcome, is_device_required};
+use crate::common::{Outcome, is_device_required, validate_spirv};
 
 /// Ends a program that a wrong pass has made endless.
 const FUEL: u64 = 1 << 30;
@@ -259,15 +256,8 @@ fn validate(plan: &Plan, seen: &mut Vec<Vec<u32>>) -> Outcome {
             continue;
         }
         seen.push(kernel.spirv.clone());
-        let mut command = Command::new("spirv-val");
-        command.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| format!("cannot run spirv-val: {cause}"))?;
-        child.stdin.take().unwrap().write_all(bytemuck::cast_slice(&kernel.spirv))?;
-        let output = child.wait_with_output()?;
-        if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(Failed::from(format!("kernel `{}` for {} is invalid: {said}", kernel.name, plan.target)));
-        }
+        validate_spirv(&kernel.spirv)
+            .map_err(|said| format!("kernel `{}` for {}: {said}", kernel.name, plan.target))?;
     }
     Ok(())
 }

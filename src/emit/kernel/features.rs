@@ -30,7 +30,7 @@ pub(super) fn check_types(func: &Function, kernel: InstId, target: &Target) -> R
 }
 
 /// Asks for the strictest floats that the target has, ends the module, and gives it with the features that it needs.
-pub(super) fn finish(mut spirv: spirv::Builder, memories: &Memories, target: &Target) -> (Vec<u32>, Vec<Feature>) {
+pub(super) fn finish(mut spirv: spirv::Builder, memories: &Memories, target: &Target) -> (spirv::Module, Vec<Feature>) {
     let mut uses = Vec::new();
     for (ty, feature) in [(Type::F32, Feature::PreserveNan32), (Type::F64, Feature::PreserveNan64)] {
         if spirv.uses(ty) && target.has(feature) {
@@ -53,6 +53,7 @@ pub(super) fn finish(mut spirv: spirv::Builder, memories: &Memories, target: &Ta
         (memories.adds_floats_in_shared, Feature::SharedFloatAdd),
         (has(Capability::DotProduct), Feature::PackedDot),
         (has(Capability::RoundingModeRTE), Feature::RoundToEven),
+        (target.large_arrays, Feature::DeviceAddress),
     ]);
-    (module.words, uses.into_iter().filter_map(|(is_used, feature)| is_used.then_some(feature)).collect())
+    (module, uses.into_iter().filter_map(|(is_used, feature)| is_used.then_some(feature)).collect())
 }

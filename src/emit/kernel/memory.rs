@@ -14,6 +14,8 @@ pub(super) struct Memories {
     /// Each array's memory, and for a packed array its start in units of `BUFFER_MULTIPLE` bytes.
     places: FastMap<ValueId, (Memory, Option<Value>)>,
     status: Option<Memory>,
+    /// The addresses of the storage buffers that are not declared yet, the last first.
+    addresses: Vec<Value>,
     pub bindings: Vec<Access>,
     pub has_ordered_buffer: bool,
     pub shared_bytes: u32,
@@ -26,6 +28,10 @@ impl Emitter<'_> {
     /// Declares the bindings, and loads the host's values.
     pub(super) fn bind_interface(&mut self) {
         let interface = self.interface;
+        let mut words = self.spirv.push_constants((interface.pushed_words + interface.address_words()) as u32);
+        for pair in words.split_off(interface.pushed_words).chunks(2).rev() {
+            self.memories.addresses.push(self.spirv.join_words(Type::U64, pair[0], pair[1]));
+        }
         for &(array, bytes) in &interface.uniform {
             let binding = self.next_binding(Access::Uniform);
             self.memories.places.insert(array, (self.spirv.uniform_buffer(binding, bytes), None));
@@ -37,7 +43,6 @@ impl Emitter<'_> {
         let pack = (!interface.packed.is_empty()).then(|| self.bind_arrays(&interface.packed));
         self.memories.status = interface.has_status.then(|| self.bind_storage(Access::Write, false));
 
-        let mut words = self.spirv.push_constants(interface.pushed_words as u32);
         if interface.spilled_words > 0 {
             let spilled = self.bind_storage(Access::Read, false);
             for place in 0..interface.spilled_words {
@@ -165,7 +170,10 @@ impl Emitter<'_> {
 
     fn bind_storage(&mut self, access: Access, is_coherent: bool) -> Memory {
         let binding = self.next_binding(access);
-        self.spirv.storage_buffer(binding, is_coherent)
+        match self.memories.addresses.pop() {
+            Some(address) => self.spirv.addressed_buffer(address, is_coherent),
+            None => self.spirv.storage_buffer(binding, is_coherent),
+        }
     }
 
     /// Binds one buffer that holds these arrays.
@@ -195,7 +203,10 @@ impl Emitter<'_> {
         let ((memory, start), offset) = (self.memories.places[&args[0]], self.value(args[1]));
         let units = BUFFER_MULTIPLE as u32 / (ty.bytes() as u32 * lanes);
         assert!(units > 0, "an access takes at most {BUFFER_MULTIPLE} bytes");
-        (memory, start.map_or(offset, |start| self.multiply_add(start, units, offset)))
+        let Some(start) = start else { return (memory, offset) };
+        let wide = if self.interface.takes_addresses { Type::U64 } else { Type::U32 };
+        let [start, offset] = [start, offset].map(|value| self.resize(value, wide));
+        (memory, self.multiply_add(start, units, offset))
     }
 
     fn resize(&mut self, value: Value, ty: Type) -> Value {

@@ -30,10 +30,14 @@ pub(super) fn emit(
     emitter.bind_interface();
     emitter.body(inst, kernel);
     let Emitter { spirv, memories, checks, .. } = emitter;
-    let (spirv, features) = features::finish(spirv, &memories, target);
+    let (module, features) = features::finish(spirv, &memories, target);
+    if let Some(spirv::Excess { what, count, limit }) = module.excess {
+        let message = format!("this kernel is too large: it has {count} {what}, and SPIR-V allows {limit}");
+        return Err(Diagnostic::error(message).label(func[inst].origin.span, "").help("split it into several loops"));
+    }
     Ok(plan::Kernel {
         name: kernel.name.to_string(),
-        spirv,
+        spirv: module.words,
         features,
         group_size: kernel.group_size,
         subgroup_size: kernel.subgroup_size,
@@ -88,9 +92,9 @@ impl Emitter<'_> {
 
     /// `a * factor + b`
     fn multiply_add(&mut self, a: Value, factor: u32, b: Value) -> Value {
-        let factor = self.spirv.word(factor);
-        let product = self.spirv.op(spirv::Op::IMul, Type::U32, &[a, factor]);
-        self.spirv.op(spirv::Op::IAdd, Type::U32, &[product, b])
+        let factor = self.spirv.constant(a.ty, factor.into());
+        let product = self.spirv.op(spirv::Op::IMul, a.ty, &[a, factor]);
+        self.spirv.op(spirv::Op::IAdd, a.ty, &[product, b])
     }
 
     fn body(&mut self, inst: InstId, kernel: &Kernel) {

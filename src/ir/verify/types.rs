@@ -187,21 +187,23 @@ impl Checker<'_> {
 
     fn raw_access(&self, op: &Op) -> Verdict {
         self.array(*op != Op::Read)?;
+        let is_long = self.args.get(1).is_some_and(|&offset| self.func.ty(offset) == Scalar::I64);
+        let offset = if is_long { Scalar::I64 } else { I32 };
         let values = match op {
             Op::Read => {
-                self.then_takes(&[I32])?;
+                self.then_takes(&[offset])?;
                 self.results.clone()
             }
             Op::Write => {
                 let values = self.func.types(self.args.get(2..).unwrap_or_default());
-                self.then_takes(&[&[I32], &values[..]].concat()).and(self.gives(&[]))?;
+                self.then_takes(&[&[offset], &values[..]].concat()).and(self.gives(&[]))?;
                 values
             }
             Op::Atomic(op) => {
                 let ty = self.sole_result()?;
-                return combines(*op, ty).and(self.then_takes(&[I32, ty]));
+                return combines(*op, ty).and(self.then_takes(&[offset, ty]));
             }
-            _ => return self.then_takes(&[I32, self.sole_result()?, self.sole_result()?]),
+            _ => return self.then_takes(&[offset, self.sole_result()?, self.sole_result()?]),
         };
         let is_vector = matches!(values.len(), 1 | 2 | 4) && values.iter().all(|&ty| ty == values[0]);
         require!(is_vector, "it must move 1, 2 or 4 values of one type");

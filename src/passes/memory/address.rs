@@ -2,22 +2,23 @@
 //!
 //! `a[y + 1, 4 * t + 2]` is a base that its neighbours share, `y * pitch + 4 * t`, and constants: one row and two
 //! columns further. The host computes the pitches.
+//!
+//! Offsets wrap in 32 bits, which `BINDING_BYTES` allows. Those into an array that may be larger have 64.
 
 use smallvec::SmallVec;
-use tine_vulkan::plan::ROW_MULTIPLE;
+use tine_vulkan::plan::{BINDING_BYTES, MAX_LENGTH, ROW_MULTIPLE};
 
 use super::layout::{is_padded, stored_count, stored_length};
 use super::sums::{MAX_CONSTANT, Sum, Sums, Terms};
 use crate::analysis::effects::all_accesses;
 use crate::ir::*;
-
-/// The most elements that an array may have: an offset less its constant must fit an `i32`.
-pub const MAX_ELEMENTS: i64 = (1 << 31) - (1 << 27);
+use crate::target::Target;
 
 /// The part of an address that is not constant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Base {
     array: ValueId,
+    is_large: bool,
     /// The index on each leading axis that has a pitch.
     rows: Vec<Terms>,
     /// The offset along the other axes, whose strides are small constants.
@@ -44,24 +45,27 @@ pub(super) struct Addresses {
     kernel: InstId,
     bases: FastMap<Base, Zeros>,
     of_inst: FastMap<InstId, Address>,
-    /// By array, axis and unit.
+    /// By array, first axis and unit.
     pitches: FastMap<(ValueId, usize, u32), ValueId>,
     /// What now stands for each load, which may be a term of a base.
     pub loaded: ValueMap,
-    /// Whether to keep offsets inside the kernel's own arrays even if its indices are garbage.
+    /// Whether to keep offsets inside arrays even if the kernel's indices are garbage.
     pub clamps: bool,
+    takes_addresses: bool,
 }
 
 impl Addresses {
-    pub fn of(func: &Function, kernel: InstId, sums: &Sums) -> Addresses {
+    pub fn of(func: &Function, kernel: InstId, sums: &Sums, target: &Target) -> Addresses {
         let (mut bases, mut of_inst) = (FastMap::default(), FastMap::default());
         let is_indexed = |inst: InstId| matches!(func[inst].op, Op::Load | Op::Store | Op::Update(_));
         for access in all_accesses(func, &[kernel]).filter(|access| is_indexed(access.inst)) {
             let (mut base_rows, mut rows, mut column) = (Vec::new(), SmallVec::new(), Sum::default());
-            let mut row_zeros = 32;
+            let (mut row_zeros, is_large) = (32, target.large_arrays && may_be_large(func, access.array));
             for (axis, &index) in access.indices.iter().enumerate() {
                 let (sum, stride) = (sums.sum(func, index), Stride::of(func, access.array, axis + 1));
-                if stride.lengths.is_empty() && stride.factor <= MAX_CONSTANT {
+                let length = stored_length(func, access.array, axis).map_or(MAX_LENGTH as u64, |length| length as u64);
+                let may_overflow = is_large && length.saturating_mul(stride.factor) > MAX_LENGTH as u64;
+                if stride.lengths.is_empty() && stride.factor <= MAX_CONSTANT.into() && !may_overflow {
                     column = column.plus_scaled(stride.factor as i32, &sum);
                 } else {
                     base_rows.push(sum.terms);
@@ -71,10 +75,18 @@ impl Addresses {
             }
             let zeros = Zeros { rows: row_zeros, column: sums.zeros_of_terms(func, &column.terms) };
             let (base, _) =
-                bases.insert_full(Base { array: access.array, rows: base_rows, column: column.terms }, zeros);
+                bases.insert_full(Base { array: access.array, is_large, rows: base_rows, column: column.terms }, zeros);
             of_inst.insert(access.inst, Address { base, rows, column: column.constant });
         }
-        Addresses { kernel, bases, of_inst, pitches: FastMap::default(), loaded: ValueMap::default(), clamps: false }
+        Addresses {
+            kernel,
+            bases,
+            of_inst,
+            pitches: FastMap::default(),
+            loaded: ValueMap::default(),
+            clamps: false,
+            takes_addresses: target.large_arrays,
+        }
     }
 
     /// The address of a `Load`, a `Store` or an `Update`.
@@ -97,7 +109,7 @@ impl Addresses {
         let base = self.base(address);
         let is_fixed = base.rows.is_empty() && base.column.is_empty();
         let block_end = (address.column as u32 / count * count) as usize + count as usize;
-        Stride::of(func, base.array, 0).factor.is_multiple_of(count)
+        Stride::of(func, base.array, 0).factor.is_multiple_of(count.into())
             || is_fixed && stored_count(func, base.array).is_some_and(|stored| block_end <= stored)
     }
 
@@ -105,15 +117,26 @@ impl Addresses {
     pub fn offset(&mut self, b: &mut Builder, address: &Address, unit: u32) -> ValueId {
         let offset = self.unclamped_offset(b, address, unit);
         let array = self.array(address);
-        let is_own = || b.func.is_defined_in(array, self.kernel);
-        match stored_count(b.func, array).filter(|_| self.clamps && is_own()) {
-            Some(count) => {
-                let offset = b.bitcast(offset, Scalar::U32);
-                let clamped = b.binary_const(Binary::Min, offset, (count.saturating_sub(1) / unit as usize) as u32);
-                b.bitcast(clamped, Scalar::I32)
-            }
-            None => offset,
+        // A binding is guarded by the driver.
+        let is_guarded = !self.takes_addresses && !b.func.is_defined_in(array, self.kernel);
+        if !self.clamps || is_guarded {
+            return offset;
         }
+        let (ty, base) = (b.func.ty(offset), self.base(address).clone());
+        let unsigned = if base.is_large { Scalar::U64 } else { Scalar::U32 };
+        let last = match stored_count(b.func, array) {
+            Some(count) => b.int(unsigned, (count.saturating_sub(1) / unit as usize) as i128),
+            None => {
+                let count = self.pitch(b.func, &base, 0, 1);
+                let count = b.binary_const(Binary::Max, count, 1);
+                let last = b.binary_const(Binary::Sub, count, 1);
+                let last = b.binary_const(Binary::Shr, last, unit.ilog2());
+                b.bitcast(last, unsigned)
+            }
+        };
+        let offset = b.bitcast(offset, unsigned);
+        let clamped = b.binary(Binary::Min, offset, last);
+        b.bitcast(clamped, ty)
     }
 
     /// The element's place in its unit of `unit` elements.
@@ -124,7 +147,8 @@ impl Addresses {
             let terms = self.terms_value(b, &self.base(address).column);
             plus(b, terms, address.column)
         } else {
-            self.unclamped_offset(b, address, 1)
+            let offset = self.unclamped_offset(b, address, 1);
+            b.cast(offset, Scalar::I32)
         };
         b.binary_const(Binary::And, offset, unit - 1)
     }
@@ -148,9 +172,13 @@ impl Addresses {
         if shift > 0 {
             column = column.map(|column| b.binary_const(Binary::Shr, column, shift));
         }
+        if base.is_large {
+            let column = plus(b, column, constant);
+            return self.long_offset(b, address, column, unit);
+        }
         let mut parts = Vec::from_iter(column.map(|column| (self.depth_of_terms(b.func, &base.column), column)));
         for (axis, (terms, &distance)) in base.rows.iter().zip(&address.rows).enumerate() {
-            let pitch = self.pitch(b.func, base.array, axis, unit);
+            let pitch = self.pitch(b.func, &base, axis + 1, unit);
             if let Some(row) = self.terms_value(b, terms) {
                 parts.push((self.depth_of_terms(b.func, terms), b.mul(row, pitch)));
             }
@@ -162,6 +190,19 @@ impl Addresses {
         }
         let shared = add_outermost_first(b, parts);
         plus(b, shared, constant)
+    }
+
+    /// Each index is completed before it is widened, since its terms may be right only by wrapping.
+    fn long_offset(&mut self, b: &mut Builder, address: &Address, column: ValueId, unit: u32) -> ValueId {
+        let base = self.base(address).clone();
+        let mut parts = vec![(self.depth_of_terms(b.func, &base.column), b.cast(column, Scalar::I64))];
+        for (axis, (terms, &distance)) in base.rows.iter().zip(&address.rows).enumerate() {
+            let (pitch, row) = (self.pitch(b.func, &base, axis + 1, unit), self.terms_value(b, terms));
+            let row = plus(b, row, distance);
+            let row = b.cast(row, Scalar::I64);
+            parts.push((self.depth_of_terms(b.func, terms), b.mul(row, pitch)));
+        }
+        add_outermost_first(b, parts).expect("there is a column")
     }
 
     fn terms_value(&self, b: &mut Builder, terms: &Terms) -> Option<ValueId> {
@@ -177,10 +218,11 @@ impl Addresses {
         terms.iter().map(|&(value, _)| depth(func, self.loaded.get(value))).max().unwrap_or(0)
     }
 
-    /// The distance between neighbours on an axis, in units, computed just before the kernel.
-    fn pitch(&mut self, func: &mut Function, array: ValueId, axis: usize, unit: u32) -> ValueId {
-        *self.pitches.entry((array, axis, unit)).or_insert_with(|| {
-            let Stride { factor, lengths } = Stride::of(func, array, axis + 1);
+    /// How many units the axes from `first` on take, computed just before the kernel.
+    fn pitch(&mut self, func: &mut Function, base: &Base, first: usize, unit: u32) -> ValueId {
+        let (array, ty) = (base.array, if base.is_large { Scalar::I64 } else { Scalar::I32 });
+        *self.pitches.entry((array, first, unit)).or_insert_with(|| {
+            let Stride { factor, lengths } = Stride::of(func, array, first);
             func.insert_before(self.kernel, |b| {
                 let mut product = None;
                 for axis in lengths {
@@ -189,22 +231,27 @@ impl Addresses {
                         let rounded = b.binary_const(Binary::Add, length, ROW_MULTIPLE as u32 - 1);
                         length = b.binary_const(Binary::Shr, rounded, ROW_MULTIPLE.ilog2());
                     }
+                    let length = b.cast(length, ty);
                     product = Some(product.map_or(length, |product| b.mul(product, length)));
                 }
-                let factor = (factor / unit) as i32;
-                match product {
-                    Some(product) => times(b, product, factor),
-                    None => b.i32(factor),
+                match (product, factor / u64::from(unit)) {
+                    (Some(product), 1) => product,
+                    (Some(product), factor) => b.binary_const(Binary::Mul, product, factor),
+                    (None, factor) => b.int(ty, factor.into()),
                 }
             })
         })
     }
 }
 
+fn may_be_large(func: &Function, array: ValueId) -> bool {
+    stored_count(func, array).is_none_or(|count| count.saturating_mul(func.ty(array).bytes()) as u64 > BINDING_BYTES)
+}
+
 /// The product of some stored lengths.
 struct Stride {
     /// The constant lengths, and `ROW_MULTIPLE` for a padded length that is not constant.
-    factor: u32,
+    factor: u64,
     /// The axes whose lengths are not constant.
     lengths: SmallVec<[usize; 4]>,
 }
@@ -218,7 +265,7 @@ impl Stride {
                 stride.lengths.push(axis);
                 if is_padded(func, array, axis) { ROW_MULTIPLE } else { 1 }
             });
-            stride.factor = stride.factor.saturating_mul(factor.max(1) as u32);
+            stride.factor = stride.factor.saturating_mul(factor.max(1) as u64);
         }
         stride
     }

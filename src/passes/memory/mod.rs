@@ -12,7 +12,6 @@ mod probe;
 mod sums;
 mod update;
 
-pub use self::address::MAX_ELEMENTS;
 pub use self::layout::{is_padded, pad_array, pad_rows, padded_axis, stored_count, stored_length};
 pub use self::probe::is_cut_loop;
 pub use self::update::can_update_atomically;
@@ -26,7 +25,7 @@ pub fn lower(func: &mut Function, target: &Target) {
     let kernels: Vec<InstId> = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_))).collect();
     for kernel in kernels {
         let arrays = survey(func, kernel);
-        let mut addresses = address::Addresses::of(func, kernel, &sums);
+        let mut addresses = address::Addresses::of(func, kernel, &sums, target);
         let runs = combine::find_runs(func, kernel, &arrays, &addresses);
         for (&array, stored) in &arrays {
             func[array].ty = stored.held_as();

@@ -92,7 +92,7 @@ impl Device {
         scalar: Scalar,
         shape: &[usize],
     ) -> Result<DeviceArray> {
-        let layout = trace::admit(scalar, shape, None, self.info().limits, || "the buffer".into())?;
+        let layout = trace::admit(scalar, shape, None, self.info().limits.unbound(), || "the buffer".into())?;
         let (bytes, alignment) = (buffer_bytes(layout.bytes()) as u64, self.context().physical.offset_alignment);
         if !range.start.is_multiple_of(alignment) || range.end.saturating_sub(range.start) < bytes {
             return Err(Error::Argument(format!(
@@ -104,7 +104,8 @@ impl Device {
     }
 
     pub(crate) fn upload_as(&self, array: &Argument, padded_axis: Option<u8>, what: &str) -> Result<DeviceArray> {
-        let layout = trace::admit(array.scalar, &array.shape, padded_axis, self.info().limits, || what.into())?;
+        let layout =
+            trace::admit(array.scalar, &array.shape, padded_axis, self.info().limits.unbound(), || what.into())?;
         let bytes = array.bytes().ok_or_else(|| Error::Argument(format!("{what} has no contents on the host")))?;
         let memory = self.write(bytes, layout)?;
         Ok(DeviceArray { device: self.clone(), memory, scalar: array.scalar, shape: array.shape.clone(), layout })

@@ -10,6 +10,7 @@ use gpu_allocator::{AllocationError, AllocationSizes};
 
 use super::info::Physical;
 use super::instance::Instance;
+use crate::plan::Feature;
 use crate::{Error, Result};
 
 /// Smaller buffers share blocks of this size, so that the driver's 4,096 allocations suffice.
@@ -63,7 +64,7 @@ impl Context {
             device: device.raw.clone(),
             physical_device: physical.raw,
             debug_settings: Default::default(),
-            buffer_device_address: false,
+            buffer_device_address: physical.info.capabilities.has(Feature::DeviceAddress),
             allocation_sizes: AllocationSizes::new(BLOCK_BYTES, BLOCK_BYTES),
         });
         let allocator = Mutex::new(allocator.map_err(allocation_error)?);

@@ -65,7 +65,7 @@ pub(crate) struct Structures {
 }
 
 impl Structures {
-    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 8] {
+    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 9] {
         [
             (Feature::Int64, &mut self.core.shader_int64),
             (Feature::Float64, &mut self.core.shader_float64),
@@ -75,6 +75,7 @@ impl Structures {
             (Feature::BufferFloatAdd, &mut self.float_atomics.shader_buffer_float32_atomic_add),
             (Feature::SharedFloatAdd, &mut self.float_atomics.shader_shared_float32_atomic_add),
             (Feature::PackedDot, &mut self.dot.shader_integer_dot_product),
+            (Feature::DeviceAddress, &mut self.v12.buffer_device_address),
         ]
     }
 

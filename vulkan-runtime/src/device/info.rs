@@ -8,7 +8,7 @@ use ash::{ext, khr, vk};
 use super::context::translate;
 use super::features::Switches;
 use super::instance::offers;
-use crate::plan::{Capabilities, Feature, UNIFORM_BINDINGS, list};
+use crate::plan::{BINDING_BYTES, Capabilities, Feature, UNIFORM_BINDINGS, list};
 use crate::{MemoryLimits, Result};
 
 const PREFERRED_SUBGROUP_SIZE: u32 = 32;
@@ -123,6 +123,7 @@ impl Physical {
             ext::shader_atomic_float::NAME,
             khr::shader_integer_dot_product::NAME,
             khr::pipeline_executable_properties::NAME,
+            khr::maintenance4::NAME,
             khr::portability_subset::NAME,
         ];
         let extensions: Vec<_> = wanted.into_iter().filter(|name| offers(&offered, name)).collect();
@@ -152,6 +153,7 @@ struct Properties {
     v11: vk::PhysicalDeviceVulkan11Properties<'static>,
     v12: vk::PhysicalDeviceVulkan12Properties<'static>,
     sizes: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
+    buffers: vk::PhysicalDeviceMaintenance4Properties<'static>,
 }
 
 impl Properties {
@@ -162,6 +164,9 @@ impl Properties {
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut all.v11).push_next(&mut all.v12);
         if extensions.contains(&ext::subgroup_size_control::NAME) {
             chain = chain.push_next(&mut all.sizes);
+        }
+        if extensions.contains(&khr::maintenance4::NAME) {
+            chain = chain.push_next(&mut all.buffers);
         }
         // SAFETY: the chain holds only structures that the device knows.
         unsafe { instance.get_physical_device_properties2(raw, &mut chain) };
@@ -211,6 +216,15 @@ fn describe(
     let modes = properties.float_modes(switches.features.contains(&Feature::Float64));
     let heaps = memory.memory_heaps_as_slice().iter();
     let local_heaps = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+    // The limit for allocations is soft: one past it succeeds or fails cleanly. That for buffers is hard.
+    let allocation_bytes = properties.v11.max_memory_allocation_size;
+    let largest_buffer =
+        Some(properties.buffers.max_buffer_size).filter(|&bytes| bytes > 0).unwrap_or(allocation_bytes);
+    let binding_bytes =
+        BINDING_BYTES.min(limits.max_storage_buffer_range.into()).min(largest_buffer).min(allocation_bytes);
+    let has_addresses = [Feature::DeviceAddress, Feature::Int64].iter().all(|it| switches.features.contains(it));
+    let total_bytes = local_heaps.map(|heap| heap.size).max().unwrap_or(0);
+    let buffer_bytes = if has_addresses { largest_buffer.min(total_bytes) } else { binding_bytes };
     DeviceInfo {
         index: 0,
         name: text(core.device_name_as_c_str()),
@@ -237,10 +251,7 @@ fn describe(
             cuts_loops: v12.driver_id == vk::DriverId::MESA_LLVMPIPE
                 && mesa_version(&version) < Some(MESA_WITH_WHOLE_LOOPS),
         },
-        limits: MemoryLimits {
-            buffer_bytes: properties.v11.max_memory_allocation_size.min(limits.max_storage_buffer_range.into()),
-            total_bytes: local_heaps.map(|heap| heap.size).max().unwrap_or(0),
-        },
+        limits: MemoryLimits { buffer_bytes, binding_bytes, total_bytes },
     }
 }
 

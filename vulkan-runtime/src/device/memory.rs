@@ -8,6 +8,7 @@ use gpu_allocator::MemoryLocation;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
 
 use super::context::{Context, Owned, allocation_error, lock, unique_id};
+use crate::plan::{BUFFER_MULTIPLE, Feature};
 use crate::{Error, Result};
 
 /// Idle buffers are freed, the oldest first, once they hold more than this beyond the most that was ever in use.
@@ -39,6 +40,8 @@ pub(crate) struct Span {
     pub buffer: vk::Buffer,
     pub offset: u64,
     pub bytes: u64,
+    /// `None` for a buffer of the caller's, and on a device without addresses.
+    pub address: Option<u64>,
 }
 
 /// A buffer on loan from the pool, or one of the caller's.
@@ -49,7 +52,7 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn foreign(buffer: vk::Buffer, offset: u64, bytes: u64) -> Memory {
-        Memory { span: Span { id: unique_id(), buffer, offset, bytes }, loan: None }
+        Memory { span: Span { id: unique_id(), buffer, offset, bytes, address: None }, loan: None }
     }
 
     /// The contents, if the host can reach them at the speed of its own memory or they are in [`Place::Host`].
@@ -84,29 +87,37 @@ struct Buffer {
     key: Key,
     handle: Owned<vk::Buffer>,
     allocation: Allocation,
+    address: Option<u64>,
 }
 
 impl Buffer {
     fn new(context: &Arc<Context>, place: Place, bytes: u64) -> Result<Buffer> {
         use vk::BufferUsageFlags as Usage;
+        let has_address = context.physical.info.capabilities.has(Feature::DeviceAddress);
         let usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let usage = if has_address { usage | Usage::SHADER_DEVICE_ADDRESS } else { usage };
         let (device, info) = (context.raw(), vk::BufferCreateInfo::default().size(bytes).usage(usage));
         // SAFETY: the size is positive.
         let handle = context.own(unsafe { device.create_buffer(&info, None) }, "creating a buffer")?;
+        // SAFETY: the buffer is of this device.
+        let needs = unsafe { device.get_buffer_memory_requirements(handle.raw) };
         let allocation = lock(&context.allocator).allocate(&AllocationCreateDesc {
             name: "",
-            // SAFETY: the buffer is of this device.
-            requirements: unsafe { device.get_buffer_memory_requirements(handle.raw) },
+            // Through an address, an access must be aligned to its own size.
+            requirements: needs.alignment(needs.alignment.max(BUFFER_MULTIPLE as u64)),
             location: if place == Place::Device { MemoryLocation::GpuOnly } else { MemoryLocation::GpuToCpu },
             linear: true,
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         });
         let key = Key { place, bytes, id: unique_id() };
-        let buffer = Buffer { key, handle, allocation: allocation.map_err(allocation_error)? };
+        let mut buffer = Buffer { key, handle, allocation: allocation.map_err(allocation_error)?, address: None };
         let Buffer { handle, allocation, .. } = &buffer;
         // SAFETY: the allocation meets the buffer's requirements, and lives as long as the buffer.
         let bound = unsafe { device.bind_buffer_memory(handle.raw, allocation.memory(), allocation.offset()) };
         context.check(bound, "binding memory")?;
+        let info = vk::BufferDeviceAddressInfo::default().buffer(handle.raw);
+        // SAFETY: the feature is enabled, and the buffer has the usage and is bound.
+        buffer.address = has_address.then(|| unsafe { device.get_buffer_device_address(&info) });
         Ok(buffer)
     }
 
@@ -153,7 +164,7 @@ impl Pool {
         };
         state.usage.used_bytes += class;
         state.peak_used_bytes = state.peak_used_bytes.max(state.usage.used_bytes);
-        let span = Span { id: buffer.key.id, buffer: buffer.handle.raw, offset: 0, bytes };
+        let span = Span { id: buffer.key.id, buffer: buffer.handle.raw, offset: 0, bytes, address: buffer.address };
         Ok(Memory { span, loan: Some((buffer, self.clone())) })
     }
 

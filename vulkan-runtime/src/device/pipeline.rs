@@ -17,6 +17,8 @@ pub(crate) struct Pipeline {
     pub handle: Owned<vk::Pipeline>,
     pub layout: Owned<vk::PipelineLayout>,
     pub set_layout: Owned<vk::DescriptorSetLayout>,
+    /// Whether its storage buffers are passed as addresses.
+    pub takes_addresses: bool,
 }
 
 /// What the driver's own compiler says of a kernel. It is empty where the driver says nothing.
@@ -95,12 +97,14 @@ impl Pipeline {
         let (device, compute) = (context.raw(), vk::ShaderStageFlags::COMPUTE);
         let one = vk::DescriptorSetLayoutBinding::default().descriptor_count(1).stage_flags(compute);
         let binding = |(at, &access)| one.binding(at).descriptor_type(descriptor_type(access));
-        let bindings: Vec<_> = (0..).zip(&kernel.bindings).map(binding).collect();
+        let described = (0..).zip(&kernel.bindings).filter(|&(_, &access)| !kernel.is_by_address(access));
+        let bindings: Vec<_> = described.map(binding).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         // SAFETY: the bindings are distinct, and within the device's limit.
         let set_layout = context.own(unsafe { device.create_descriptor_set_layout(&info, None) }, ACTION)?;
 
-        let constants = vk::PushConstantRange::default().stage_flags(compute).size(4 * kernel.push_constant_words);
+        let words = kernel.push_constant_words + 2 * (kernel.bindings.len() - bindings.len()) as u32;
+        let constants = vk::PushConstantRange::default().stage_flags(compute).size(4 * words);
         let (sets, constants) = ([set_layout.raw], (constants.size > 0).then_some(constants));
         let info =
             vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(constants.as_slice());
@@ -125,7 +129,11 @@ impl Pipeline {
         // SAFETY: the layout is the one that the plan gives for the module, and the subgroup size is one on offer.
         let created = unsafe { device.create_compute_pipelines(cache, &info, None) };
         let handle = context.own(created.map(|pipelines| pipelines[0]).map_err(|(_, result)| result), ACTION)?;
-        Ok(Pipeline { handle, layout, set_layout })
+        Ok(Pipeline { handle, layout, set_layout, takes_addresses: kernel.is_by_address(Access::Read) })
+    }
+
+    pub fn has_descriptor(&self, access: Access) -> bool {
+        access == Access::Uniform || !self.takes_addresses
     }
 }
 

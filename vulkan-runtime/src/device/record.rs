@@ -183,7 +183,7 @@ impl Recorder {
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
         // SAFETY: the pool is ours alone, and the layouts are alive.
         let sets = self.context.check(unsafe { device.allocate_descriptor_sets(&info) }, "binding buffers")?;
-        for (&set, (_, bindings)) in sets.iter().zip(&distinct) {
+        for (&set, &(kernel, bindings)) in sets.iter().zip(&distinct) {
             let describe = |&(slot, access): &(Slot, Access)| {
                 let Span { buffer, offset, bytes, .. } = batch.span(slot);
                 let range = if access == Access::Uniform { bytes.min(UNIFORM_BYTES as u64) } else { bytes };
@@ -193,6 +193,7 @@ impl Recorder {
             let write = vk::WriteDescriptorSet::default().dst_set(set);
             let writes = (0..)
                 .zip(&buffers)
+                .filter(|&(at, _)| pipeline(kernel).has_descriptor(bindings[at as usize].1))
                 .map(|(at, (ty, info))| write.dst_binding(at).descriptor_type(*ty).buffer_info(info));
             let writes: Vec<_> = writes.collect();
             // SAFETY: the set is new, and each span is aligned and within the range of its type.
@@ -279,14 +280,19 @@ impl Encoder<'_> {
         let Encoder { device, buffer, batch } = *self;
         match command {
             // SAFETY: the set and the constants match the pipeline's layout, and every device allows this grid.
-            Command::Dispatch { kernel, groups, constants, .. } => unsafe {
-                let (Pipeline { handle, layout, .. }, point) = (pipeline(*kernel), vk::PipelineBindPoint::COMPUTE);
+            Command::Dispatch { kernel, groups, bindings, constants } => unsafe {
+                let (pipeline, point) = (pipeline(*kernel), vk::PipelineBindPoint::COMPUTE);
+                let (Pipeline { handle, layout, .. }, mut constants) = (pipeline, constants.clone());
+                for &(slot, _) in bindings.iter().filter(|&&(_, access)| !pipeline.has_descriptor(access)) {
+                    let address = batch.span(slot).address.expect("a buffer without an address was refused");
+                    constants.extend([address as u32, (address >> 32) as u32]);
+                }
                 device.cmd_bind_pipeline(buffer, point, handle.raw);
                 if let Some(set) = set {
                     device.cmd_bind_descriptor_sets(buffer, point, layout.raw, 0, &[set], &[]);
                 }
                 if !constants.is_empty() {
-                    let bytes = bytemuck::cast_slice(constants);
+                    let bytes = bytemuck::cast_slice(&constants);
                     device.cmd_push_constants(buffer, layout.raw, vk::ShaderStageFlags::COMPUTE, 0, bytes);
                 }
                 device.cmd_dispatch(buffer, GRID_WIDTH.min(*groups), groups.div_ceil(GRID_WIDTH), 1);

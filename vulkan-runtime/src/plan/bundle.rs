@@ -67,10 +67,21 @@ impl Bundle {
 
     /// Takes the best plan that the device can run: one for its vendor, else the portable one, else any.
     pub fn into_best(mut self, device: &DeviceInfo) -> Result<Plan> {
+        self.take_best(device)
+    }
+
+    /// The best of the remaining plans for large arrays, if the device can run one.
+    pub(crate) fn into_best_for_large_arrays(mut self, device: &DeviceInfo) -> Option<Plan> {
+        self.plans.retain(Plan::takes_large_arrays);
+        self.plans.first()?;
+        self.take_best(device).ok()
+    }
+
+    pub(crate) fn take_best(&mut self, device: &DeviceInfo) -> Result<Plan> {
         self.plans.sort_by_key(|plan| {
             let is_for_vendor = device.vendor().is_some_and(|vendor| plan.target.starts_with(vendor));
             let features: usize = plan.kernels.iter().map(|kernel| kernel.features.len()).sum();
-            std::cmp::Reverse((is_for_vendor, plan.target == "portable", features))
+            std::cmp::Reverse((!plan.takes_large_arrays(), is_for_vendor, plan.target == "portable", features))
         });
         let fit = |plan: &Plan| plan.check_fit(&device.capabilities, &device.name);
         let best = self.plans.iter().position(|plan| fit(plan).is_ok()).unwrap_or(0);

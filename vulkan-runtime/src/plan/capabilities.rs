@@ -26,6 +26,8 @@ pub enum Feature {
     PreserveNan64,
     /// The `RoundingModeRTE` mode for `f32` and `f64`.
     RoundToEven,
+    /// Buffers that are reached by their addresses, and so may be larger than a binding.
+    DeviceAddress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -32,6 +32,8 @@ pub const ROW_MULTIPLE: usize = 4;
 pub const BUFFER_MULTIPLE: usize = 16;
 /// A dispatch of `n` groups is launched as `[min(n, GRID_WIDTH), ceil(n / GRID_WIDTH), 1]`; kernels skip the excess.
 pub const GRID_WIDTH: u32 = 65_535;
+/// The most bytes in a buffer that is bound, so that a kernel's 32-bit offsets, less their constants, never overflow.
+pub const BINDING_BYTES: u64 = (1 << 31) - (1 << 27);
 /// The most bytes that a uniform binding shows.
 pub const UNIFORM_BYTES: usize = 16 << 10;
 /// The most uniform bindings in one kernel, which is what every device allows.

@@ -20,11 +20,17 @@ impl Feature {
             Feature::PreserveNan32 => "`f32` that keeps NaN and infinity (shaderSignedZeroInfNanPreserveFloat32)",
             Feature::PreserveNan64 => "`f64` that keeps NaN and infinity (shaderSignedZeroInfNanPreserveFloat64)",
             Feature::RoundToEven => "rounding to even (shaderRoundingModeRTEFloat32)",
+            Feature::DeviceAddress => "device addresses, for very large arrays (bufferDeviceAddress)",
         }
     }
 }
 
 impl Plan {
+    /// Whether no array has to fit a binding, since every kernel reaches its arrays by their addresses.
+    pub fn takes_large_arrays(&self) -> bool {
+        self.kernels.iter().all(|kernel| kernel.is_by_address(Access::Read))
+    }
+
     /// Refuses, by name, the first thing that the plan needs and the device called `device` lacks.
     pub fn check_fit(&self, capabilities: &Capabilities, device: &str) -> Result<()> {
         let features = self.kernels.iter().flat_map(|kernel| &kernel.features);
@@ -47,12 +53,15 @@ impl Plan {
             return Some("a driver that runs long loops to their end".into());
         }
         let uniforms = kernel.bindings.iter().filter(|&&access| access == Access::Uniform).count() as u32;
+        let addresses = kernel.bindings.iter().filter(|&&access| kernel.is_by_address(access)).count() as u32;
+        let pushed_bytes = kernel.push_constant_words.saturating_mul(4).saturating_add(8 * addresses);
+        let storage_buffers = kernel.bindings.len() as u32 - uniforms - addresses;
         let limits = [
             (uniforms, UNIFORM_BINDINGS as u32, "uniform buffers in a kernel"),
             (kernel.group_size, capabilities.max_group_size, "invocations in a workgroup"),
             (kernel.shared_bytes, capabilities.shared_bytes, "bytes of shared memory"),
-            (kernel.push_constant_words.saturating_mul(4), capabilities.push_constant_bytes, "bytes of push constants"),
-            (kernel.bindings.len() as u32 - uniforms, capabilities.storage_buffers, "storage buffers in a kernel"),
+            (pushed_bytes, capabilities.push_constant_bytes, "bytes of push constants"),
+            (storage_buffers, capabilities.storage_buffers, "storage buffers in a kernel"),
         ];
         let (needed, available, unit) = limits.into_iter().find(|(needed, available, _)| needed > available)?;
         Some(format!("{needed} {unit} rather than {available}"))
@@ -60,6 +69,11 @@ impl Plan {
 }
 
 impl Kernel {
+    /// Whether such a binding has no descriptor, but an address that follows the push constants.
+    pub fn is_by_address(&self, access: Access) -> bool {
+        access != Access::Uniform && self.features.contains(&Feature::DeviceAddress)
+    }
+
     /// The opcode of each instruction, ending with `None` at one that is cut short.
     pub(super) fn opcodes(&self) -> impl Iterator<Item = Option<u16>> {
         let mut rest = self.spirv.get(5..).unwrap_or_default();

@@ -6,7 +6,7 @@ use super::Program;
 use super::benchmark::Clock;
 use crate::device::{Batch, Memory, Place, Receipt, Submission, Timing};
 use crate::layout::Layout;
-use crate::plan::{Binding, Plan, STATUS_WORDS};
+use crate::plan::{Access, Binding, Plan, STATUS_WORDS};
 use crate::trace::{self, Command, Ending, Sink, Slot};
 use crate::{DeviceArray, Error, Result};
 
@@ -54,7 +54,7 @@ impl<'a> Call<'a> {
     pub fn start(self, timing: Timing) -> Result<Pending> {
         let (program, binding, wanted) = (self.program, self.binding, self.wanted_layouts());
         let flight = Flight { program: program.clone(), submission: None, clock: Clock::new(timing) };
-        let mut runner = Runner { call: self, flight };
+        let mut runner = Runner { call: self, flight, is_rehearsed: false };
         let ending = trace::trace(program.plan(), binding, &wanted, program.device().info().limits, &mut runner)?;
         let (batch, results) = runner.call.last_batch(ending)?;
         runner.launch(batch)?;
@@ -110,7 +110,14 @@ impl<'a> Call<'a> {
             *memory = Some(Arc::new(self.program.device().allocate(Place::Device, bytes)?));
         }
         for command in &commands {
-            if let Command::Dispatch { kernel, .. } = command {
+            if let Command::Dispatch { kernel, bindings, .. } = command {
+                let lacks_address = |&(slot, access): &(Slot, Access)| {
+                    self.program.plan().kernels[*kernel as usize].is_by_address(access)
+                        && self.memory[slot.index()].as_ref().is_some_and(|memory| memory.span.address.is_none())
+                };
+                if bindings.iter().any(lacks_address) {
+                    return Err(Error::Unsupported("a call with large arrays cannot use an adopted buffer".into()));
+                }
                 self.program.prepare_kernel(*kernel as usize)?;
             }
         }
@@ -168,9 +175,19 @@ pub(super) fn check_status(plan: &Plan, [place, words @ ..]: [u32; STATUS_WORDS]
 struct Runner<'a> {
     call: Call<'a>,
     flight: Flight,
+    is_rehearsed: bool,
 }
 
 impl Runner<'_> {
+    /// A piece that is not the last. Before the first, this makes sure that the later ones will fit.
+    fn early_batch(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<Batch> {
+        let Call { program, binding, .. } = self.call;
+        if !std::mem::replace(&mut self.is_rehearsed, true) {
+            trace::rehearse(program.plan(), binding, &self.call.wanted_layouts(), program.device().info().limits)?;
+        }
+        self.call.batch(commands, sizes)
+    }
+
     /// Waits for the piece before, so that a failed call goes no further and only one piece is ever held.
     fn launch(&mut self, batch: Batch) -> Result<()> {
         self.flight.land()?;
@@ -184,12 +201,12 @@ impl Runner<'_> {
 
 impl Sink for Runner<'_> {
     fn submit(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<()> {
-        let batch = self.call.batch(commands, sizes)?;
+        let batch = self.early_batch(commands, sizes)?;
         self.launch(batch)
     }
 
     fn fetch(&mut self, commands: Vec<Command>, sizes: &[u64], slot: Slot) -> Result<Option<u64>> {
-        let batch = self.call.batch(commands, sizes)?;
+        let batch = self.early_batch(commands, sizes)?;
         self.launch(Batch { fetch: Some(slot), ..batch })?;
         self.flight.land().map(Some)
     }

@@ -22,6 +22,13 @@ use crate::{Argument, Array, Device, DeviceArray, DriverReport, Error, Result};
 #[derive(Clone)]
 pub struct Program {
     loaded: Arc<Loaded>,
+    large: Option<Arc<Large>>,
+}
+
+/// The program that takes over where an array is too large to bind.
+struct Large {
+    make_plan: Box<dyn Fn() -> Result<Arc<Plan>> + Send + Sync>,
+    program: OnceLock<Program>,
 }
 
 struct Loaded {
@@ -40,16 +47,36 @@ impl Device {
         plan.check_fit(self.capabilities(), &self.info().name)?;
         let pipelines = Arc::new(plan.kernels.iter().map(|_| OnceLock::new()).collect());
         let loaded = Loaded { id: unique_id(), device: self.clone(), plan, pipelines, tables: OnceLock::new() };
-        Ok(Program { loaded: Arc::new(loaded) })
+        Ok(Program { loaded: Arc::new(loaded), large: None })
     }
 
-    /// Loads the plan that [`Bundle::into_best`] chooses for this device.
-    pub fn load_best(&self, bundle: Bundle) -> Result<Program> {
-        self.load(bundle.into_best(self.info())?)
+    /// Loads the plan that [`Bundle::into_best`] chooses for this device, and keeps the best for large arrays at hand.
+    pub fn load_best(&self, mut bundle: Bundle) -> Result<Program> {
+        let program = self.load(bundle.take_best(self.info())?)?;
+        Ok(match bundle.into_best_for_large_arrays(self.info()).map(Arc::new) {
+            Some(plan) => program.with_large_arrays(move || Ok(plan.clone())),
+            None => program,
+        })
     }
 }
 
 impl Program {
+    /// Hands each call that has an array too large to bind to another plan of the same entry, one that
+    /// [takes large arrays](Plan::takes_large_arrays). That plan is asked for when a call first needs it.
+    pub fn with_large_arrays(self, make_plan: impl Fn() -> Result<Arc<Plan>> + Send + Sync + 'static) -> Program {
+        Program { large: Some(Arc::new(Large { make_plan: Box::new(make_plan), program: OnceLock::new() })), ..self }
+    }
+
+    /// Makes an attempt with this program, and then if need be with the one for large arrays.
+    fn attempt<T>(&self, mut attempt: impl FnMut(&Program) -> Result<T>) -> Result<T> {
+        match (attempt(self), &self.large) {
+            (Err(error), Some(large)) if error.is_past_binding() => {
+                attempt(get_or_create(&large.program, || self.device().load((large.make_plan)()?))?)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
     pub fn device(&self) -> &Device {
         &self.loaded.device
     }
@@ -76,12 +103,13 @@ impl Program {
     /// contents are unspecified.
     pub fn call_into(&self, arguments: &[(&str, Argument)], results: &mut [DeviceArray]) -> Result<()> {
         let binding = self.signature().bind(arguments)?;
-        Call::new(self, &binding, Some(results))?.start(Timing::None)?.wait().map(drop)
+        self.attempt(|program| Call::new(program, &binding, Some(results))?.start(Timing::None))?.wait().map(drop)
     }
 
     /// Starts a call, and returns once its last submission is made. For most entries that is the only one.
     pub fn start(&self, arguments: &[(&str, Argument)]) -> Result<Pending> {
-        Call::new(self, &self.signature().bind(arguments)?, None)?.start(Timing::None)
+        let binding = self.signature().bind(arguments)?;
+        self.attempt(|program| Call::new(program, &binding, None)?.start(Timing::None))
     }
 
     /// Copies an array to the device in the layout that this parameter wants, so that calls need not rearrange it.

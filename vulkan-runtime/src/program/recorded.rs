@@ -7,7 +7,7 @@ use ash::vk;
 use super::Program;
 use super::call::{Call, check_status};
 use crate::device::{Batch, Encoder, Memory, Recorder, Scope};
-use crate::plan::STATUS_WORDS;
+use crate::plan::{Binding, STATUS_WORDS};
 use crate::trace::{self, Command, Ending, Sink, Slot};
 use crate::{Argument, DeviceArray, Error, Result};
 
@@ -36,11 +36,23 @@ impl Program {
         results: &mut [DeviceArray],
     ) -> Result<Recorded> {
         let binding = self.signature().bind(arguments)?;
-        let mut call = Call::new(self, &binding, Some(results))?;
+        // SAFETY: the caller promises it, and an attempt that fails records nothing.
+        self.attempt(|program| unsafe { program.record_bound(buffer, &binding, results) })
+    }
+
+    /// # Safety
+    /// As for [`Program::record`].
+    unsafe fn record_bound(
+        &self,
+        buffer: vk::CommandBuffer,
+        binding: &Binding,
+        results: &[DeviceArray],
+    ) -> Result<Recorded> {
+        let mut call = Call::new(self, binding, Some(results))?;
         let clear = call.status_slot().map(|to| Command::Upload { to, words: vec![0; STATUS_WORDS] });
         let mut whole = Whole { commands: clear.into_iter().collect(), sizes: Vec::new() };
         let limits = self.device().info().limits;
-        let ending = trace::trace(self.plan(), &binding, &call.wanted_layouts(), limits, &mut whole)?;
+        let ending = trace::trace(self.plan(), binding, &call.wanted_layouts(), limits, &mut whole)?;
         whole.submit(ending.commands, &ending.sizes)?;
         let (batch, _) = call.last_batch(Ending { commands: whole.commands, sizes: whole.sizes, ..ending })?;
         let mut recorder = self.device().recorder()?;

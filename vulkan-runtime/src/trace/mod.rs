@@ -4,6 +4,7 @@
 
 mod barriers;
 mod command;
+mod rehearsal;
 mod slots;
 mod summary;
 
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::barriers::{Barrier, Stages, place_barriers};
 pub(crate) use self::command::{Command, Rows, Slot};
+pub(crate) use self::rehearsal::rehearse;
 pub use self::slots::MemoryLimits;
 use self::slots::{Slots, within};
 pub use self::summary::{KernelUse, Summary};
@@ -31,6 +33,11 @@ pub(crate) trait Sink {
 
     /// Says that the contents of `slot` are dead, and that it may come back with another size.
     fn vacate(&mut self, slot: Slot) -> Result<()>;
+
+    /// Says that what follows rests on a value that [`Sink::fetch`] did not give, so a real call may differ.
+    fn guess(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The end of a call: its last piece, and where its results lie.
@@ -58,7 +65,7 @@ pub(crate) fn trace(
         unknown: vec![false; vars.len()],
         vars,
         names: vec![None; plan.buffer_count as usize],
-        slots: Slots::new(limits),
+        slots: Slots::new(if plan.takes_large_arrays() { limits.unbound() } else { limits }),
         commands: Vec::new(),
         sink,
     };
@@ -87,8 +94,7 @@ pub(crate) fn admit(
     what: impl Fn() -> String,
 ) -> Result<Layout> {
     let layout = Layout::new(scalar, shape, padded_axis);
-    limits.admit(layout.bytes(), &what)?;
-    MemoryLimits::admit_elements(layout.bytes() / scalar.bytes() as u128, &what)?;
+    limits.admit(layout.bytes(), what)?;
     Ok(layout)
 }
 
@@ -195,6 +201,9 @@ impl<S: Sink> Tracer<'_, S> {
                 return Err(Error::Failed { failure: self.plan.failures[*failure as usize].clone(), values });
             }
             Step::Allocate { buffer, bytes, name } => {
+                if self.is_unknown(bytes) {
+                    self.sink.guess()?;
+                }
                 self.rename(*buffer, None);
                 let slot = self.allocate(self.eval(bytes)?.max(0) as u128, || format!("`{name}`"))?;
                 self.rename(*buffer, Some(slot));
@@ -274,6 +283,9 @@ impl<S: Sink> Tracer<'_, S> {
             count
         };
         let worth = |steps| (!fails(steps), dispatches(steps));
+        if !fails(then) && !fails(otherwise) {
+            self.sink.guess()?;
+        }
         self.run(if worth(then) >= worth(otherwise) { then } else { otherwise })?;
         self.forget_assigned(then);
         self.forget_assigned(otherwise);

@@ -6,8 +6,8 @@ use super::Slot;
 use crate::layout::buffer_bytes;
 use crate::{Error, Result};
 
-/// Kernels index with 32-bit signed integers.
-const MAX_ELEMENTS: u64 = 1 << 31;
+/// What a refusal calls [`MemoryLimits::binding_bytes`], where the device could hold the array by address.
+const BINDING_LIMIT: &str = "the limit for a plan that was not built for large arrays";
 /// Free slots that fit no allocation are given up once they pass either of these.
 const SPARE_BYTES: u64 = 1 << 30;
 const SPARE_SLOTS: usize = 256;
@@ -15,23 +15,35 @@ const SPARE_SLOTS: usize = 256;
 /// What one call may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryLimits {
-    /// The bytes of the largest array that a kernel can bind.
+    /// The bytes of the largest array.
     pub buffer_bytes: u64,
+    /// The bytes of the largest array that a kernel can bind. A larger one needs a plan for large arrays.
+    pub binding_bytes: u64,
     /// The bytes of the device's memory.
     pub total_bytes: u64,
 }
 
 impl MemoryLimits {
-    pub(crate) const NONE: MemoryLimits = MemoryLimits { buffer_bytes: u64::MAX >> 16, total_bytes: u64::MAX >> 1 };
+    pub(crate) const NONE: MemoryLimits =
+        MemoryLimits { buffer_bytes: u64::MAX >> 16, binding_bytes: u64::MAX >> 16, total_bytes: u64::MAX >> 1 };
 
-    /// Gives the size of a buffer for `bytes`, or refuses it.
-    pub(crate) fn admit(self, bytes: u128, what: impl FnOnce() -> String) -> Result<u64> {
-        let needed = buffer_bytes(bytes);
-        within(needed, self.buffer_bytes, "bytes", "the device's limit for one array", what)
+    /// The limits for arrays that are not bound.
+    pub(crate) fn unbound(self) -> MemoryLimits {
+        MemoryLimits { binding_bytes: self.buffer_bytes, ..self }
     }
 
-    pub(crate) fn admit_elements(count: u128, what: impl FnOnce() -> String) -> Result<u64> {
-        within(count, MAX_ELEMENTS, "elements", "the limit for one array", what)
+    /// Gives the size of a buffer for `bytes`, or refuses it.
+    pub(crate) fn admit(self, bytes: u128, what: impl Fn() -> String) -> Result<u64> {
+        let needed = buffer_bytes(bytes);
+        within(needed, self.buffer_bytes, "bytes", "the device's limit for one array", &what)?;
+        within(needed, self.binding_bytes, "bytes", BINDING_LIMIT, what)
+    }
+}
+
+impl Error {
+    /// Whether a plan for large arrays would get further.
+    pub(crate) fn is_past_binding(&self) -> bool {
+        matches!(self, Error::TooLarge { limit: BINDING_LIMIT, .. })
     }
 }
 

@@ -198,13 +198,19 @@ fn refuses_what_is_too_large_before_the_run() {
     let words = |bytes: u64| int(bytes as i64 / 4);
     let mut one = add();
     one.steps.push(allocate(TEMP, words(limits.buffer_bytes + 16)));
-    let mut many = Plan { buffer_count: 5 + (limits.total_bytes / (limits.buffer_bytes - 16)) as u32, ..add() };
+    let mut many = Plan { buffer_count: 5 + (limits.total_bytes / (limits.binding_bytes - 16)) as u32, ..add() };
     let names = (4..many.buffer_count).map(tine_vulkan::plan::Buffer);
-    many.steps.extend(names.map(|name| allocate(name, words(limits.buffer_bytes / 16 * 16))));
+    many.steps.extend(names.map(|name| allocate(name, words(limits.binding_bytes / 16 * 16))));
+    let mut late = many.clone();
+    late.steps.insert(add().steps.len(), Step::Submit);
+    let mut unbound = add();
+    unbound.steps.push(allocate(TEMP, words(limits.binding_bytes + 16)));
     let mut result = add();
     result.signature.results[0].axes = vec![int(1 << 30), int(1 << 30)];
     let cases = [
         (one, "`temp` is too large".into()),
+        (unbound, format!(" is {}", limits.binding_bytes)),
+        (late, "the device's memory".into()),
         (many, format!("bytes, and the device's memory is {}", limits.total_bytes)),
         (result, format!("the result is too large: it needs {} bytes", 1u64 << 62)),
     ];
