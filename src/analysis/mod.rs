@@ -6,6 +6,7 @@ pub mod host;
 pub mod nests;
 pub mod ranges;
 pub mod reduction;
+pub mod separable;
 pub mod slice;
 pub mod stage;
 pub mod stage_graph;

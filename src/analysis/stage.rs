@@ -3,11 +3,14 @@
 //! The offsets of its taps are those that range analysis finds far from the borders, so it does not matter whether the
 //! border rule is a clamp, a guard or a mirror. What the stage does at the borders stays in the fork.
 
+use std::cell::OnceCell;
+
 use smallvec::SmallVec;
 
 use super::effects::{Mode, all_accesses, const_count};
 use super::nests::{as_fork, counts};
 use super::ranges::{Atom, Ranges, walk_with_ranges};
+use super::separable::Separable;
 use crate::ir::*;
 use crate::passes::scalar::{clean_up, dce};
 
@@ -51,7 +54,10 @@ pub struct Stage {
     pub reach: FastMap<ValueId, Extent>,
     /// By [`Op::cost`], of the interior.
     pub cost: u32,
+    /// How many values from outside the fork it uses, such as weights.
+    pub invariants: u32,
     interior: Interior,
+    separable: [OnceCell<Option<Separable>>; 2],
 }
 
 /// A copy of a fork's body in a function of its own.
@@ -169,7 +175,9 @@ impl Stage {
             gathered,
             reach: FastMap::default(),
             cost,
+            invariants: func.free_values(fork).len() as u32,
             interior,
+            separable: Default::default(),
         }
     }
 
@@ -208,6 +216,10 @@ impl Stage {
             .into_iter()
             .filter_map(|(array, (_, extents, hold))| Some((array, extents[hold.iter().position(|&holds| holds)?])))
             .collect()
+    }
+
+    pub fn separable(&self, func: &Function, by_channel: bool) -> Option<&Separable> {
+        self.separable[usize::from(by_channel)].get_or_init(|| Separable::of(func, self, by_channel)).as_ref()
     }
 
     /// Appends what the stage computes at a position within its margins, and gives its fields and then its terms.

@@ -1,7 +1,7 @@
 //! Stages that can run as one kernel, and how much of each a patch of the results needs.
 
 use super::effects::all_accesses;
-use super::stage::{Extent, Field, Stage};
+use super::stage::{Extent, Field, Stage, Tap};
 use crate::ir::*;
 
 /// Its stages come after those that they read.
@@ -79,19 +79,43 @@ impl<'s> StageGraph<'s> {
         self.producers.get(&field.array).copied()
     }
 
-    /// The positions of each stage that one position of the results needs, at the borders or else in the interior.
-    ///
-    /// A stage that nothing needs has none.
+    /// Each stage that a stage reads, with the offsets at which it does, at the borders or else in the interior.
+    fn sources(&self, place: usize, at_borders: bool) -> impl Iterator<Item = (usize, Extent)> {
+        let stage = self.stages[place];
+        let offsets =
+            move |tap: &Tap| if at_borders { stage.reach[&tap.field.array] } else { tap.offset.map(|at| (at, at)) };
+        stage.taps.iter().filter_map(move |tap| Some((self.producer(&tap.field)?, offsets(tap))))
+    }
+
+    /// The positions of each stage that one position of the results needs. A stage that nothing needs has none.
     pub fn extents(&self, at_borders: bool) -> Vec<Option<Extent>> {
         let mut extents: Vec<Option<Extent>> = self.is_root.iter().map(|&is_root| is_root.then_some(POINT)).collect();
-        for (place, stage) in self.stages.iter().enumerate().rev() {
+        for place in (0..self.stages.len()).rev() {
             let Some(own) = extents[place] else { continue };
-            for (tap, producer) in stage.taps.iter().filter_map(|tap| Some((tap, self.producer(&tap.field)?))) {
-                let needed = widened(
-                    own,
-                    if at_borders { stage.reach[&tap.field.array] } else { tap.offset.map(|at| (at, at)) },
-                );
+            for (producer, offsets) in self.sources(place, at_borders) {
+                let needed = widened(own, offsets);
                 extents[producer] = Some(extents[producer].map_or(needed, |other| hull(other, needed)));
+            }
+        }
+        extents
+    }
+
+    /// Like [`StageGraph::extents`], for windows that slide down: the last row of each is the one that a step computes.
+    ///
+    /// A stage that reads more fields than it writes runs as far ahead as its sources allow, so that fewer rows wait.
+    pub fn sliding_extents(&self, at_borders: bool) -> Vec<Option<Extent>> {
+        let mut extents = self.extents(at_borders);
+        for (place, stage) in self.stages.iter().enumerate() {
+            let read: FastSet<&Field> =
+                stage.taps.iter().map(|tap| &tap.field).filter(|field| self.producer(field).is_some()).collect();
+            let allowed = self
+                .sources(place, at_borders)
+                .filter_map(|(producer, offsets)| Some(extents[producer]?[0].1 - offsets[0].1))
+                .min();
+            if let (Some(allowed), Some([rows, _]), true) =
+                (allowed, &mut extents[place], read.len() > stage.fields.len())
+            {
+                rows.1 = rows.1.max(allowed);
             }
         }
         extents

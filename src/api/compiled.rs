@@ -13,9 +13,9 @@ use crate::source::{Position, Sources};
 use crate::target::Target;
 use crate::{emit, interpret, pipeline, report, vulkan};
 
-const SAMPLED_GROUPS: u32 = 4;
+const SAMPLED_GROUPS: u32 = 32;
 /// On arrays of zeros, a loop that the data ends may never end.
-const SAMPLING_FUEL: u64 = 1 << 24;
+const SAMPLING_FUEL: u64 = 1 << 30;
 
 /// What [`Program::compile`](crate::Program::compile) gives: a plan, and how it came about.
 ///

@@ -15,7 +15,7 @@ use crate::schedule::Driver;
 /// A fork this cheap is a conversion or a change of layout, which costs less to repeat than to store.
 const TRIVIAL_COST: u32 = 4;
 /// One this cheap may be repeated a few times, as upsampling does.
-const LIGHT_COST: u32 = 32;
+const LIGHT_COST: u32 = 64;
 /// How many later forks are tried as partners of one, which keeps the search linear.
 const NEIGHBOURS: usize = 8;
 
@@ -61,6 +61,9 @@ pub fn merge_into_consumers(driver: &mut Driver, region: RegionId) -> Outcome {
         };
         let others: FastSet<Option<InstId>> = accesses.map(holder).filter(|&other| other != Some(fork)).collect();
         let sole = others.first().copied().flatten().filter(|_| others.len() == 1);
+        if sole.is_some_and(|consumer| prolongs(func, fork, consumer)) {
+            continue;
+        }
         if let Some(consumer) = sole.filter(|&consumer| should_merge(func, fork, consumer)) {
             driver.on_loops("fork-fuse", &[], &[fork, consumer])?;
         } else if should_inline(func, fork, &users) {
@@ -69,6 +72,16 @@ pub fn merge_into_consumers(driver: &mut Driver, region: RegionId) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// Whether moving a fork past others to its consumer would keep more arrays waiting than it saves.
+fn prolongs(func: &Function, fork: InstId, consumer: InstId) -> bool {
+    let is_temporary = |array: &ValueId| func.array(*array).is_some_and(|decl| decl.storage == Storage::Local);
+    let read = all_accesses(func, &[fork]).filter(|access| access.mode.reads()).map(|access| access.array);
+    let between =
+        || func[func[fork].parent].insts.get(func.place_of(fork) + 1..func.place_of(consumer)).unwrap_or_default();
+    read.filter(is_temporary).collect::<FastSet<_>>().len() > written_by(func, fork).len()
+        && between().iter().any(|&inst| func[inst].op.is_loop())
 }
 
 /// Forks of unequal rank merge only if both run along rows, or the wider would lose its parallelism.

@@ -74,7 +74,7 @@ fn map_invocations(driver: &mut Driver, fork: InstId) -> Outcome {
     driver.on_loops("map-invocations", &[Int(width), Int(size / width)], &[fork]).map(drop)
 }
 
-fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
+pub fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
     driver.on_loops("map-groups", &[Int(group_size(driver))], &[fork]).map(drop)
 }
 

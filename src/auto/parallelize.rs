@@ -32,6 +32,7 @@ pub fn nest(driver: &mut Driver, inst: InstId) -> Outcome {
         if matches!(func[inner].op, Op::Fork(_)) {
             nest(driver, inner)?;
         } else if let Ok(moved) = driver.on_loops("interchange", &[], &[inner]) {
+            settle(driver, &moved)?;
             nest(driver, moved[0])?;
         } else if sole_inner_loop(driver.entry(), inst) == Some(inner) && shares_with_other_rounds(driver.entry(), inst)
         {
@@ -40,6 +41,12 @@ pub fn nest(driver: &mut Driver, inst: InstId) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// Makes forks of what a remedy has freed.
+fn settle(driver: &mut Driver, loops: &[InstId]) -> Outcome {
+    driver.on_all(&["promote-elements"])?;
+    driver.on_loops("forkify", &[], loops).map(drop)
 }
 
 fn shares_with_other_rounds(func: &Function, fork: InstId) -> bool {
@@ -61,10 +68,7 @@ fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
             continue;
         }
         let Ok(made) = driver.on_loops(name, &[], &[inst]) else { continue };
-        if name == "loop-fission" {
-            driver.on_all(&["promote-elements"])?;
-        }
-        driver.on_loops("forkify", &[], &made)?;
+        settle(driver, &made)?;
         return Ok(Some(match name {
             "interchange" => made[..1].to_vec(),
             "order-scatter" => made.into_iter().chain([inst]).collect(),

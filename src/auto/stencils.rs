@@ -5,11 +5,13 @@
 //! into runs, in their order, so that the sum of traffic and arithmetic is least.
 
 use super::fusion::{forks_of, merge_into_consumers};
+use super::mapping::map_groups;
 use crate::analysis::effects::all_accesses;
 use crate::analysis::stage::{Field, Stage};
 use crate::analysis::stage_graph::{StageGraph, Users, can_feed, users};
 use crate::ir::*;
 use crate::passes::Outcome;
+use crate::passes::shapes::bands::Bands;
 use crate::passes::shapes::stencil::{StripShape, cost_of_shape};
 use crate::schedule::Argument::{Bool, Int};
 use crate::schedule::Driver;
@@ -27,6 +29,7 @@ enum Shape {
     Alone,
     Merged,
     Tiles,
+    Bands,
     Strips(StripShape),
 }
 
@@ -45,14 +48,16 @@ pub fn fuse_stencils(driver: &mut Driver, region: RegionId) -> Outcome {
     let runs: Vec<_> = families.iter().flat_map(|family| cut(func, family, &users, driver.target)).collect();
     for (forks, shape) in runs {
         // Where what stands between the stages is in the way, they simply stay apart.
-        let _ = match shape {
+        let made = match shape {
             Shape::Alone => continue,
-            Shape::Merged => driver.on_loops("fork-fuse", &[], &forks),
+            Shape::Merged => driver.on_loops("fork-fuse", &[], &forks).map(|_| Vec::new()),
+            Shape::Bands => driver.on_loops("fuse-bands", &[], &forks),
             Shape::Tiles => driver.on_loops("fuse-tiles", &[], &forks),
             Shape::Strips(shape) => {
                 driver.on_loops("fuse-strips", &[Int(shape.columns), Bool(shape.keeps_neighbours)], &forks)
             }
         };
+        made.into_iter().flatten().try_for_each(|combiner| map_groups(driver, combiner))?;
     }
     Ok(())
 }
@@ -218,5 +223,10 @@ fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Optio
         [_] => Some((work + 6.0 * taps().count() as f64, Shape::Alone)),
         _ => cost_of_shape(func, graph, None, target).map(|cost| (cost, Shape::Tiles)),
     };
-    strips.chain(other).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(cost, shape)| (traffic + cost, shape))
+    let bands = Bands::new(func, graph, target).and_then(|bands| bands.cost(func, target));
+    strips
+        .chain(other)
+        .chain(bands.map(|cost| (cost, Shape::Bands)))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(cost, shape)| (traffic + cost, shape))
 }

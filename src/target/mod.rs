@@ -11,6 +11,10 @@ pub struct Target {
     pub busy_invocations: u32,
     /// How many words an invocation can keep in registers before that costs more than it gains.
     pub registers: u32,
+    /// How many it can have at all, where one kernel can then do the work of several.
+    pub most_registers: u32,
+    /// How many values that are the same in all lanes take the room of one that is not.
+    pub uniforms_in_a_register: u32,
     /// Whether `NMin` and `NMax` are measured to keep the language's rule for NaN.
     pub native_min_max: bool,
     /// Whether `Fma` is measured to round once.
@@ -76,11 +80,11 @@ impl Target {
 
     /// The profile of a device that is at hand, by its PCI vendor id.
     pub fn for_device(vendor: u32, mut capabilities: Capabilities) -> Target {
-        let (busy_invocations, registers) = match vendor {
-            NVIDIA => (1 << 18, 128),
-            AMD => (1 << 17, 128),
-            INTEL => (1 << 16, 48),
-            _ => (1 << 16, 96),
+        let (busy_invocations, registers, most_registers) = match vendor {
+            NVIDIA => (132 * 2048, 128, 224),
+            AMD => (1 << 17, 128, 224),
+            INTEL => (1 << 16, 48, 48),
+            _ => (1 << 16, 96, 224),
         };
         if vendor == INTEL {
             // Its register file is shared by the lanes, so 32 of them would leave each too few.
@@ -93,6 +97,8 @@ impl Target {
             capabilities,
             busy_invocations,
             registers,
+            most_registers,
+            uniforms_in_a_register: if vendor == INTEL { 2 } else { 32 },
             native_min_max,
             fuses_fma,
             trusts_edges,

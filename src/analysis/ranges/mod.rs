@@ -23,9 +23,11 @@ struct Known {
 #[derive(Default)]
 pub struct Ranges {
     pub solver: Solver,
-    /// Both may rest on facts, so they are cut back when a region is left.
+    /// These may rest on facts, so they are cut back when a region is left.
     known: FastMap<ValueId, Known>,
     truths: FastMap<ValueId, bool>,
+    /// For a value that may have wrapped, what it would be if it had not.
+    congruent: FastMap<ValueId, Linear>,
     loop_depth: u32,
     recursion: u32,
 }
@@ -35,6 +37,7 @@ pub struct Mark {
     solver: usize,
     known: usize,
     truths: usize,
+    congruent: usize,
     loop_depth: u32,
 }
 
@@ -84,7 +87,7 @@ impl Ranges {
 
     pub fn mark(&self) -> Mark {
         let (known, truths) = (self.known.len(), self.truths.len());
-        Mark { solver: self.solver.mark(), known, truths, loop_depth: self.loop_depth }
+        Mark { solver: self.solver.mark(), known, truths, congruent: self.congruent.len(), loop_depth: self.loop_depth }
     }
 
     /// Learns what holds within a region.
@@ -121,6 +124,7 @@ impl Ranges {
         self.solver.rewind(mark.solver);
         self.known.truncate(mark.known);
         self.truths.truncate(mark.truths);
+        self.congruent.truncate(mark.congruent);
         self.loop_depth = mark.loop_depth;
     }
 

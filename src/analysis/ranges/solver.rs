@@ -10,7 +10,7 @@ pub type Interval = (i128, i128);
 
 /// Bounds beyond this count as none, which keeps sums of products within 128 bits.
 const HUGE: i128 = 1 << 90;
-const EFFORT: u32 = 96;
+const EFFORT: u32 = 160;
 
 /// An unknown that no sum can express.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -190,7 +190,8 @@ impl Solver {
         self.effort -= 1;
         let (atom, coefficient) = self.newest(&claim).expect("a constant was decided above");
         for fact in self.facts_on(atom, coefficient > 0) {
-            if self.search(eliminate(&claim, &-&fact, atom)) {
+            // The claim is a whole number, so it is enough that it be above -1.
+            if self.search(eliminate(&claim, &-&fact, atom) + (fact.coefficient(atom).abs() - 1).into()) {
                 return true;
             }
         }

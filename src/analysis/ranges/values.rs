@@ -35,6 +35,13 @@ impl Ranges {
 
     fn derive(&mut self, func: &Function, value: ValueId) -> Known {
         let whole = func.ty(value).int_range();
+        if let Some(sum) = self.congruent_sum(func, value) {
+            let interval = self.solver.interval(&sum);
+            if self.fits(&sum, interval, whole) {
+                return Known { sum, interval: meet(interval, whole) };
+            }
+            self.congruent.insert(value, sum);
+        }
         let follows = func.ty(value).is_int() || matches!(func.def_op(value), Some((Op::Cast, _)));
         let exact = if follows && self.recursion <= MAX_RECURSION { self.exact(func, value) } else { None };
         let (sum, interval) = exact.unwrap_or((None, whole));
@@ -42,6 +49,7 @@ impl Ranges {
             if self.fits(&sum, interval, whole) {
                 return Known { sum, interval: meet(interval, whole) };
             }
+            self.congruent.entry(value).or_insert(sum);
         } else if meet(interval, whole) == interval {
             let atom = self.solver.intern(Atom::Value(value), whole);
             self.solver.narrow(atom, interval);
@@ -49,6 +57,17 @@ impl Ranges {
             return Known { sum: Linear::atom(atom), interval };
         }
         Known { sum: Linear::atom(self.solver.intern(Atom::Value(value), whole)), interval: whole }
+    }
+
+    /// A sum or a difference with an operand that may have wrapped, as if none had. If that fits, the wraps cancel.
+    fn congruent_sum(&mut self, func: &Function, value: ValueId) -> Option<Linear> {
+        let (Op::Binary(op @ (Binary::Add | Binary::Sub)), &[a, b]) = func.def_op(value)? else { return None };
+        (self.recursion <= MAX_RECURSION).then_some(())?;
+        let [x, y] = [a, b].map(|operand| self.sum(func, operand));
+        let [p, q] = [a, b].map(|operand| self.congruent.get(&operand));
+        p.or(q)?;
+        Some(p.unwrap_or(&x).plus_scaled(if *op == Binary::Add { 1 } else { -1 }, q.unwrap_or(&y)))
+            .filter(Linear::is_tame)
     }
 
     fn fits(&mut self, sum: &Linear, interval: Interval, (least, most): Interval) -> bool {

@@ -119,7 +119,8 @@ pub fn apply(func: &mut Function, inst: InstId, proof: Proof) {
     for (value, reduction) in carried.iter().zip(&proof.reductions) {
         starts.set(value.param, func.constant(reduction.neutral(func.ty(value.param))));
     }
-    let mut terms: Values = carried.iter().map(|value| value.next).collect();
+    let mut terms: Values =
+        carried.iter().zip(&proof.reductions).map(|(value, reduction)| term_of(func, reduction, value)).collect();
     let mut opening = Vec::new();
     if let Some((places, slice)) = &proof.scans {
         let (params, mut map) = (starts.get_all(&func[body].params), ValueMap::default());
@@ -128,10 +129,9 @@ pub fn apply(func: &mut Function, inst: InstId, proof: Proof) {
         slice.splice(&mut b, body, &params, &mut map);
         for &place in places {
             let (value, reduction) = (carried[place], &proof.reductions[place]);
-            terms[place] = map.get(value.next);
+            terms[place] = map.get(terms[place]);
             let earlier = b.value(Op::Prefix(reduction.op), &[terms[place]], b.func.ty(value.param));
-            let running = b.binary(reduction.op, value.initial, earlier);
-            starts.set(value.param, keep_nan(&mut b, reduction, value.initial, running));
+            starts.set(value.param, with_start(&mut b, reduction, &value, earlier));
         }
         opening = std::mem::take(&mut b.func[b.region].insts);
     }
@@ -145,16 +145,38 @@ pub fn apply(func: &mut Function, inst: InstId, proof: Proof) {
     func[inst].op = Op::Fork(Fork { reduces, mapping: Mapping::Undecided });
     func.replace(inst, |b| {
         b.push(inst);
-        let results = carried.iter().zip(&proof.reductions);
-        results.map(|(value, reduction)| keep_nan(b, reduction, value.initial, value.result)).collect()
+        let result = |(place, (value, reduction)): (usize, (&Carried, &Reduction))| {
+            if !is_float_contest(b.func, reduction, value) {
+                return value.result;
+            }
+            b.func[inst].args[1 + place] = b.constant(Const::identity(reduction.op, b.func.ty(value.result)));
+            with_start(b, reduction, value, value.result)
+        };
+        carried.iter().zip(&proof.reductions).enumerate().map(result).collect()
     });
 }
 
-/// Nothing wins a comparison against NaN, so a search that starts from one ends with it.
-fn keep_nan(b: &mut Builder, reduction: &Reduction, initial: ValueId, combined: ValueId) -> ValueId {
-    if !reduction.by_test || !b.func.ty(initial).is_float() {
-        return combined;
+/// Whether the reduction is a search among floats by comparison, which keeps a NaN that it starts from.
+fn is_float_contest(func: &Function, reduction: &Reduction, carried: &Carried) -> bool {
+    reduction.by_test && func.ty(carried.param).is_float()
+}
+
+/// The term of one round. Of a lone contest that is the challenger.
+fn term_of(func: &Function, reduction: &Reduction, carried: &Carried) -> ValueId {
+    match (func.choice(carried.next), &reduction.terms[..]) {
+        (Some([_, _, best]), &[challenger]) if best == carried.param && is_float_contest(func, reduction, carried) => {
+            challenger
+        }
+        _ => carried.next,
     }
-    let is_nan = b.compare(Compare::Ne, initial, initial);
-    b.select(is_nan, initial, combined)
+}
+
+/// The start combined with the terms, by the source's own rule.
+fn with_start(b: &mut Builder, reduction: &Reduction, carried: &Carried, terms: ValueId) -> ValueId {
+    let start = carried.initial;
+    if !is_float_contest(b.func, reduction, carried) {
+        return b.binary(reduction.op, start, terms);
+    }
+    let wins = if reduction.op == Binary::Max { b.lt(start, terms) } else { b.lt(terms, start) };
+    b.select(wins, terms, start)
 }

@@ -3,7 +3,7 @@
 //! Then every stage of a pipeline reads what earlier ones wrote and writes something new, whichever variables the source
 //! reused. Buffer assignment reuses the memory again.
 
-use crate::analysis::effects::{accesses, all_accesses};
+use crate::analysis::effects::{Access, accesses, all_accesses};
 use crate::analysis::stage::whole_stores;
 use crate::ir::*;
 
@@ -11,9 +11,32 @@ pub fn rename_arrays(func: &mut Function) -> bool {
     rename_in(func, func.body)
 }
 
+/// Where a round reads an array from before and later overwrites it, lets it write a new one and copy that at its end.
+fn separate_rounds(func: &mut Function, body: RegionId) -> bool {
+    let (holder, mut read, mut changed) = (func[body].owner.expect("it is a loop's"), FastSet::default(), false);
+    for inst in func[body].insts.clone() {
+        let is_carried = |array: &ValueId| read.contains(array) && !func.is_defined_in(*array, holder);
+        let fork_writes = overwritten(func, inst).into_iter().filter(|_| matches!(func[inst].op, Op::Fork(_)));
+        for array in fork_writes.filter(is_carried).collect::<Vec<_>>() {
+            let later =
+                all_accesses(func, &func[body].insts[func.place_of(inst)..]).filter(|access| access.array == array);
+            let is_new =
+                |access: &Access| access.mode.writes() || !func.ancestors(access.inst).any(|outer| outer == inst);
+            let users: Vec<InstId> = later.filter(is_new).map(|access| access.inst).collect();
+            let own = give_own_array(func, body, array, &users);
+            Builder { origin: func[inst].origin.clone(), func, region: body }.effect(Op::Copy, &[array, own]);
+            changed = true;
+        }
+        read.extend(all_accesses(func, &[inst]).filter(|access| access.mode.reads()).map(|access| access.array));
+    }
+    changed
+}
+
 fn rename_in(func: &mut Function, region: RegionId) -> bool {
+    let is_round = func[region].owner.is_some_and(|owner| func[owner].op != Op::If);
+    let separated = is_round && separate_rounds(func, region);
     // For each array whose present version began in this region, the accesses to that version.
-    let (mut versions, mut changed) = (FastMap::<ValueId, Vec<InstId>>::default(), false);
+    let (mut versions, mut changed) = (FastMap::<ValueId, Vec<InstId>>::default(), separated);
     for inst in func[region].insts.clone() {
         match func[inst].op {
             Op::Array(ArrayDecl { storage: Storage::Local | Storage::Output(_), .. }) => {
@@ -64,7 +87,7 @@ fn overwritten(func: &Function, inst: InstId) -> FastSet<ValueId> {
     whole_stores(func, inst).into_iter().flatten().map(|store| store.1.array).filter(reads_first).collect()
 }
 
-fn give_own_array(func: &mut Function, region: RegionId, array: ValueId, users: &[InstId]) {
+fn give_own_array(func: &mut Function, region: RegionId, array: ValueId, users: &[InstId]) -> ValueId {
     let first = std::iter::once(users[0]).chain(func.ancestors(users[0])).find(|&inst| func[inst].parent == region);
     let own = func.insert_before(first.expect("the version began in this region"), |b| {
         let decl = ArrayDecl { storage: Storage::Local, ..b.func.array(array).expect("it is an array").clone() };
@@ -73,4 +96,5 @@ fn give_own_array(func: &mut Function, region: RegionId, array: ValueId, users: 
     for &user in users {
         func[user].args.iter_mut().filter(|arg| **arg == array).for_each(|arg| *arg = own);
     }
+    own
 }

@@ -113,8 +113,8 @@ impl Lowering<'_> {
             let offset = self.addresses.offset(b, start, count);
             return b.emit(Op::Read, &[array, offset], &[], &vec![ty; bytes as usize / ty.bytes()]);
         }
-        // The rest of the word may be another invocation's to write.
-        if let Some(ty) = self.narrow_type(&stored, bytes).filter(|_| stored.is_written) {
+        // That needs no unpacking, and the rest of the word may be another invocation's to write.
+        if let Some(ty) = self.narrow_type(&stored, bytes) {
             let offset = self.addresses.offset(b, start, count);
             let bits = b.value(Op::Read, &[array, offset], ty);
             return smallvec![b.cast(bits, U32)];

@@ -4,6 +4,7 @@
 //! a sub-array. What is left, such as `a = step(a)` in a loop, becomes an exchange of buffers or a real copy later.
 
 use crate::analysis::effects::{Access, accesses};
+use crate::analysis::nests::is_in_fork;
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
 
@@ -122,7 +123,13 @@ impl Uses {
         // Later reads of the source find the same elements in the destination, if neither is written again.
         let outlives = self.others(from.array, copy).any(|(inst, _)| is_later(inst));
         let mut all_uses = self.others(from.array, copy).chain(self.others(to.array, copy));
+        // Swapping buffers is free, and lets the forks of one time step be fused although the first reads what the last gives.
+        let is_time_step = to.indices.is_empty()
+            && func[region].owner.is_some_and(|owner| func[owner].op != Op::If && !func.is_defined_in(to.array, owner))
+            && func[region].insts.iter().any(|&inst| matches!(func[inst].op, Op::Fork(_)))
+            && !is_in_fork(func, copy);
         if !from.is_whole_local(func)
+            || is_time_step
             || func[declaration].parent != region
             || outlives
                 && all_uses.any(|(inst, writes)| is_later(inst) && (writes || is_copy_with(func, inst, to.array)))

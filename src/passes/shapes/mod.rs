@@ -1,5 +1,6 @@
 //! The shapes of kernel that are fast on a GPU. Each is general: it asks for a structure, never for a certain program.
 
+pub mod bands;
 pub mod contraction;
 pub mod rows;
 pub mod stencil;

@@ -7,7 +7,7 @@
 pub use super::strips::StripShape;
 use super::strips::Strips;
 use super::tiles::{Rect, Tiles};
-use crate::analysis::nests::as_fork;
+use crate::analysis::nests::{as_fork, is_in_fork};
 use crate::analysis::stage::Stage;
 use crate::analysis::stage_graph::{StageGraph, users};
 use crate::diagnostic::Diagnostic;
@@ -26,13 +26,12 @@ pub fn cost_of_shape(func: &Function, graph: &StageGraph, shape: Option<StripSha
     strips.cost(target).filter(|_| Tiles::for_frame(func, graph, strips.frame(), target).is_some())
 }
 
-/// Gives the fork that combines the kernel's reductions, if it has any.
-pub fn fuse_stencils(
+/// Reads the forks as a graph of stages that can be brought together, and hands that to `fuse`.
+pub fn with_graph<T>(
     func: &mut Function,
     forks: &[InstId],
-    shape: Option<StripShape>,
-    target: &Target,
-) -> Outcome<Option<InstId>> {
+    fuse: impl FnOnce(&mut Function, &StageGraph) -> Outcome<T>,
+) -> Outcome<T> {
     let last = *forks.last().ok_or_else(|| Diagnostic::error("no loop is selected"))?;
     let stage = |&fork: &InstId| {
         Stage::of(func, fork).ok_or_else(|| {
@@ -41,18 +40,39 @@ pub fn fuse_stencils(
     };
     let stages: Vec<Stage> = forks.iter().map(stage).collect::<Outcome<_>>()?;
     gather::plan(func, forks)?;
-    let graph = StageGraph::new(func, stages.iter().collect(), &users(func));
+    let graph = StageGraph::new(func, stages.iter().collect(), &users(func)).filter(|_| !is_in_fork(func, last));
     let graph =
         graph.ok_or_else(|| refusal(func, last, "the stages do not read each other only near their own positions"))?;
+    fuse(func, &graph)
+}
+
+/// Gives the fork that combines the kernel's reductions, if it has any.
+pub fn fuse_stencils(
+    func: &mut Function,
+    forks: &[InstId],
+    shape: Option<StripShape>,
+    target: &Target,
+) -> Outcome<Option<InstId>> {
+    with_graph(func, forks, |func, graph| fuse_graph(func, forks, graph, shape, target))
+}
+
+fn fuse_graph(
+    func: &mut Function,
+    forks: &[InstId],
+    graph: &StageGraph,
+    shape: Option<StripShape>,
+    target: &Target,
+) -> Outcome<Option<InstId>> {
+    let last = forks[forks.len() - 1];
     let strips = shape
         .map(|shape| {
-            Strips::new(func, &graph, shape, target)
+            Strips::new(func, graph, shape, target)
                 .ok_or_else(|| refusal(func, last, "the halo is too wide for a subgroup"))
         })
         .transpose()?;
     let tiles = strips.as_ref().map_or_else(
-        || Tiles::for_image(func, &graph, target),
-        |strips| Tiles::for_frame(func, &graph, strips.frame(), target),
+        || Tiles::for_image(func, graph, target),
+        |strips| Tiles::for_frame(func, graph, strips.frame(), target),
     );
     let tiles = tiles.ok_or_else(|| refusal(func, last, "the halo is too wide for shared memory"))?;
 
@@ -62,7 +82,7 @@ pub fn fuse_stencils(
     let initial: Values = forks.iter().flat_map(|&fork| func.fork_args(fork).1).collect();
     replace_all(func, forks, |b| {
         let fork = Fork { reduces, mapping: Mapping::Groups { size } };
-        let results = append_fork(b, fork, &initial, &graph, (&tiles, strips.as_ref()), target);
+        let results = append_fork(b, fork, &initial, graph, (&tiles, strips.as_ref()), target);
         fused = b.last();
         results
     });

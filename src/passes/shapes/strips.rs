@@ -76,7 +76,7 @@ impl<'g> Strips<'g> {
             graph,
             shape,
             subgroup,
-            extents: graph.extents(false),
+            extents: graph.sliding_extents(false),
             sources,
             tapped,
             results,
@@ -168,7 +168,9 @@ impl<'g> Strips<'g> {
         let work: u32 = stages.iter().map(|stage| stage.cost).sum();
         let in_flight =
             12 + 2 * stages.iter().map(|stage| stage.fields.len() as u32).max().unwrap_or(0).max(1) * columns;
-        let fits = self.words + in_flight <= target.registers && work * ROUND as u32 * columns <= MAX_ROUND_COST;
+        let weights: u32 = stages.iter().map(|stage| stage.invariants).sum();
+        let fits = self.words + in_flight + weights / target.uniforms_in_a_register <= target.registers
+            && work * ROUND as u32 * columns <= MAX_ROUND_COST;
         let rows = self.sources.values().copied().fold(POINT, hull)[0];
         let overlap = f64::from(self.subgroup) / f64::from(self.useful_lanes());
         let filling = 1.0 + f64::from(rows.1 - rows.0) / f64::from(ROUND * ROUNDS_OF_A_STRIP.1);

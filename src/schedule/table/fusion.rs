@@ -31,6 +31,8 @@ pub const COMMANDS: &[Entry] = &[
             let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1) };
             shapes::stencil::fuse_stencils(func, forks, Some(shape), call.target).map(Vec::from_iter)
         })),
+    command("fuse-bands", &[], "Makes one kernel of separable stencil stages, in which whole groups slide down the rows.",
+        Action::Loops(|func, forks, call| shapes::bands::fuse_bands(func, forks, call.target).map(|()| Vec::new()))),
     command("fuse-tiles", &[], "Makes one fork of stencil stages, in which each group runs them on a tile in shared memory.",
         Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))),
 ];

@@ -68,7 +68,7 @@ impl Simplifier {
         let outermost = func.ancestors(inst).filter(|&outer| func[outer].op != Op::If).last();
         func.array(array).is_some_and(is_constant)
             || outermost.is_some_and(|outer| {
-                let last_write = self.versions.get(&array).copied().unwrap_or(0);
+                let last_write = self.writes.get(&array).map_or(0, |writes| writes.last);
                 !func.is_defined_in(array, outer) && last_write < self.outermost_loop_start
             })
     }

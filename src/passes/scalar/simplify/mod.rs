@@ -45,6 +45,45 @@ pub fn simplify(func: &mut Function, rules: Rules) -> Changes {
 /// An operation with its operands and result type, and for a load the time at which its array was last written.
 type Key = (Op, Values, Scalar, u32);
 
+/// An axis, and a constant index on it.
+type Channel = (usize, i128);
+
+fn channel(func: &Function, indices: &[ValueId]) -> Option<Channel> {
+    indices.iter().enumerate().rev().find_map(|(axis, &index)| Some((axis, func.as_int(index)?)))
+}
+
+/// When an array was last written. A store to one channel spares the others on its axis.
+#[derive(Default)]
+struct Writes {
+    last: u32,
+    /// The last write that the channels below do not account for.
+    earlier: u32,
+    axis: usize,
+    channels: FastMap<i128, u32>,
+}
+
+impl Writes {
+    fn note(&mut self, channel: Option<Channel>, now: u32) {
+        match channel {
+            Some((axis, index)) => {
+                if std::mem::replace(&mut self.axis, axis) != axis {
+                    self.earlier = self.last;
+                }
+                self.channels.insert(index, now);
+            }
+            None => self.earlier = now,
+        }
+        self.last = now;
+    }
+
+    fn last_to(&self, channel: Option<Channel>) -> u32 {
+        let own = channel
+            .filter(|channel| channel.0 == self.axis)
+            .map(|channel| self.channels.get(&channel.1).copied().unwrap_or(0));
+        own.map_or(self.last, |own| own.max(self.earlier))
+    }
+}
+
 #[derive(Default)]
 struct Simplifier {
     rules: Rules,
@@ -53,7 +92,7 @@ struct Simplifier {
     /// These two hold only values that are visible where the walk stands.
     numbered: FastMap<Key, ValueId>,
     by_sum: FastMap<(Linear, Scalar), ValueId>,
-    versions: FastMap<ValueId, u32>,
+    writes: FastMap<ValueId, Writes>,
     clock: u32,
     /// When other invocations may last have written any array.
     barrier: u32,
@@ -107,7 +146,7 @@ impl Simplifier {
                 self.note_writes(b.func, inst);
                 if self.rules.number && b.func[inst].op == Op::Store {
                     let (&value, place) = b.func[inst].args.split_last().expect("a store has operands");
-                    let key = (Op::Load, place.into(), b.func.ty(value), self.version(b.func, place[0]));
+                    let key = (Op::Load, place.into(), b.func.ty(value), self.version(b.func, inst));
                     self.numbered.insert(key, value);
                 }
                 None
@@ -168,7 +207,7 @@ impl Simplifier {
         {
             return Some(b.constant(Const::from_bits(table.scalar(), table.bits_at(place))));
         }
-        let key = (b.func[inst].op.clone(), args.clone(), b.func.ty(result), self.version(b.func, args[0]));
+        let key = (b.func[inst].op.clone(), args.clone(), b.func.ty(result), self.version(b.func, inst));
         if let Some(&earlier) = self.numbered.get(&key) {
             return Some(earlier);
         }
@@ -179,9 +218,11 @@ impl Simplifier {
         None
     }
 
-    fn version(&self, func: &Function, array: ValueId) -> u32 {
-        let own = self.versions.get(&array).copied().unwrap_or(0);
-        if func.array(array).is_some_and(is_constant) { 0 } else { own.max(self.barrier) }
+    /// When the element that a load or a store names was last written.
+    fn version(&self, func: &Function, inst: InstId) -> u32 {
+        let access = accesses(func, inst)[0];
+        let own = self.writes.get(&access.array).map_or(0, |writes| writes.last_to(channel(func, access.indices)));
+        if func.array(access.array).is_some_and(is_constant) { 0 } else { own.max(self.barrier) }
     }
 
     /// Forgets what is in the arrays that an instruction, or any that it holds, may write.
@@ -191,7 +232,7 @@ impl Simplifier {
             return;
         }
         for access in all_accesses(func, &[inst]).filter(|access| access.mode.writes()) {
-            self.versions.insert(access.array, self.clock);
+            self.writes.entry(access.array).or_default().note(channel(func, access.indices), self.clock);
         }
         if func.holds(inst, |op| *op == Op::Barrier) {
             self.barrier = self.clock;
