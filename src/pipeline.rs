@@ -58,11 +58,16 @@ pub fn compile(mut module: Module, target: &Target) -> Result<Compiled, Diagnost
     let mut driver = Driver::new(&mut module, target);
     auto::schedule(&mut driver)?;
     let (commands, scheduled) = (driver.applied, module.clone());
+    lower(&mut module, target);
+    Ok(Compiled { module, scheduled, commands })
+}
+
+/// Needs all calls inlined.
+pub fn lower(module: &mut Module, target: &Target) {
     for (name, pass) in LOWERING {
         pass(&mut module.functions[module.entry], target);
-        debug_verify(&module, name);
+        debug_verify(module, name);
     }
-    Ok(Compiled { module, scheduled, commands })
 }
 
 /// In a build with debug assertions, panics if a pass broke an invariant.

@@ -2,7 +2,7 @@
 
 mod command;
 mod driver;
-mod table;
+pub mod table;
 
 pub use self::command::{Argument, Command, Selection};
 pub use self::driver::Driver;

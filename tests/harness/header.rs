@@ -18,6 +18,8 @@ pub struct Line {
 pub enum Claim {
     Call(Call),
     Shape(Option<Target>, Shape),
+    /// The calls also hold when lowered for this.
+    Target(Target),
 }
 
 pub struct Call {
@@ -110,6 +112,7 @@ fn parse_claim(key: &str, words: &mut Vec<String>, within: f64) -> Option<Claim>
             let word = first()?;
             Shape::Dispatches(parse_bound(&word).or_else(|| parse_bound(&format!("={word}")))?)
         }
+        ["target"] => return tine_testing::targets::parse(&std::mem::take(words)).map(Claim::Target),
         ["parallel"] => Shape::Parallel,
         ["sequential"] => Shape::Sequential(quoted(first()?)?),
         _ => return None,

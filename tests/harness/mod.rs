@@ -1,23 +1,22 @@
 //! Checks one test program against its header.
 
 mod header;
-mod values;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use tine::check::{self, Checked, Request};
-use tine::interpret::{self, Options};
+use tine::interpret::Options;
 use tine::ir::{self, Module};
-use tine::plan::Plan;
 use tine::source::Sources;
 use tine::values::parse_literal;
 use tine::{Argument, Array, Compiler, Device, ErrorKind, Program, Stage, Target};
+use tine_testing::checks::{interpret_bound, validate, well_formed};
+use tine_testing::values::{Given, compare_results};
 
 use self::header::{Bound, Call, Claim, Expected, Line, Point, SUBGROUP_TARGET, Shape};
-use self::values::Given;
-use crate::common::{Outcome, is_device_required, validate_spirv};
+use crate::common::{Outcome, is_device_required};
 
 /// Ends a program that a wrong pass has made endless.
 const FUEL: u64 = 1 << 30;
@@ -65,7 +64,11 @@ impl Case {
 
     /// As kernels, on the interpreter that looks for races; and then the claims about those kernels.
     pub fn run_lowered(&self) -> Outcome {
-        for target in targets() {
+        let named = self.lines.iter().filter_map(|line| match &line.claim {
+            Claim::Target(target) => Some(target.clone()),
+            _ => None,
+        });
+        for target in targets().into_iter().chain(named) {
             let last = RefCell::new(None::<(tine::plan::Signature, Rc<Module>)>);
             self.each_call(false, |call, arguments| {
                 let (Checked { module, signature }, sources) = self.check(arguments)?;
@@ -82,7 +85,7 @@ impl Case {
                 let count = if let Shape::Parallel = shape { 2 } else { 1 };
                 targets()[..count].iter().try_for_each(|target| self.expect_shape(shape, target, arguments))
             }
-            Claim::Call(_) => Ok(()),
+            Claim::Call(_) | Claim::Target(_) => Ok(()),
         })
     }
 
@@ -110,8 +113,8 @@ impl Case {
 
     fn each_line(&self, test: impl Fn(&Claim, Arguments) -> Outcome) -> Outcome {
         self.lines.iter().try_for_each(|Line { number, arguments, claim }| {
-            let outcome =
-                Given::new(arguments, self.program.signature()).and_then(|given| test(claim, &given.arguments()));
+            let given = Given::new(arguments, self.program.signature());
+            let outcome = given.map_err(Into::into).and_then(|given| test(claim, &given.arguments()));
             outcome
                 .map_err(|fault| format!("{}:{number}: {}", self.path.display(), fault.message().unwrap_or("")).into())
         })
@@ -141,12 +144,9 @@ impl Case {
     fn interpret(&self, module: &Module, sources: &Sources, arguments: Arguments, options: Options) -> Ending {
         let signature = self.program.signature();
         let binding = signature.bind(arguments).map_err(|error| error.to_string())?;
-        let with_axes = signature.params.iter().zip(&binding.arguments).filter(|(param, _)| !param.ty.axes.is_empty());
-        let inputs: Vec<Array> = with_axes.map(|(_, argument)| argument.to_array().unwrap()).collect();
-        let (scalars, inputs) = (tine::entry_scalars(signature, &binding), inputs.iter().collect::<Vec<_>>());
-        let outcome = interpret::run(module, &scalars, &inputs, &Options { fuel: Some(FUEL), ..options });
+        let outcome = interpret_bound(module, signature, &binding, &Options { fuel: Some(FUEL), ..options });
         let place = |span| sources.position(span).map(|position| position.to_string()).unwrap_or_default();
-        outcome.map(|outcome| outcome.outputs).map_err(|fault| format!("{}: {fault}", place(fault.span)))
+        outcome.map_err(|fault| format!("{}: {fault}", place(fault.span)))
     }
 
     fn expect(&self, how: &str, call: &Call, arguments: Arguments, ending: Ending) -> Outcome {
@@ -173,13 +173,7 @@ impl Case {
                 (got, self.interpret(&checked.module, &sources, arguments, Options::default())?)
             }
         };
-        if got.len() != wanted.len() {
-            return Err(format!("{how}, got {} results, and wanted {}", got.len(), wanted.len()).into());
-        }
-        (1..).zip(got.iter().zip(&wanted)).try_for_each(|(place, (got, wanted))| {
-            values::compare(got, wanted, call.within)
-                .map_err(|fault| format!("{how}, in result {place}, {fault}").into())
-        })
+        compare_results(&got, &wanted, call.within).map_err(|fault| format!("{how}, {fault}").into())
     }
 
     fn expect_shape(&self, shape: &Shape, target: &Target, arguments: Arguments) -> Outcome {
@@ -240,24 +234,4 @@ fn lower(module: Module, sources: &Sources, target: &Target) -> Outcome<Module> 
     let compiled = tine::pipeline::compile(module, target).map_err(|error| error.render(sources, false))?;
     well_formed(&compiled.scheduled).and(well_formed(&compiled.module))?;
     Ok(compiled.module)
-}
-
-/// The module passes the verifier, and its text reads back.
-fn well_formed(module: &Module) -> Outcome {
-    ir::verify(module)?;
-    let text = module.to_string();
-    if ir::parse(&text)?.to_string() == text { Ok(()) } else { Err(format!("this does not read back:\n{text}").into()) }
-}
-
-/// Runs `spirv-val` on the kernels that it has not yet seen.
-fn validate(plan: &Plan, seen: &mut Vec<Vec<u32>>) -> Outcome {
-    for kernel in &plan.kernels {
-        if seen.contains(&kernel.spirv) {
-            continue;
-        }
-        seen.push(kernel.spirv.clone());
-        validate_spirv(&kernel.spirv)
-            .map_err(|said| format!("kernel `{}` for {}: {said}", kernel.name, plan.target))?;
-    }
-    Ok(())
 }

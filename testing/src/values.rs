@@ -5,7 +5,24 @@ use tine::plan::Signature;
 use tine::values::parse_literal;
 use tine::{Argument, Array, Scalar};
 
-use crate::common::{Outcome, Random};
+use crate::Outcome;
+
+/// SplitMix64.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    /// From 0 up to 1.
+    pub fn fraction(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+}
 
 pub struct Given(Vec<(String, Array)>);
 
@@ -17,9 +34,10 @@ impl Given {
             let (name, value) = word.split_once('=').ok_or(format!("`{word}` is not `name=value`"))?;
             let param = signature.params.iter().find(|param| param.name == name);
             let scalar = param.map_or(Scalar::I32, |param| param.ty.scalar);
-            let array = match value.strip_prefix("random") {
-                Some(recipe) => random_array(recipe, scalar, &mut random)?,
-                None => parse_literal(value, scalar)?,
+            let array = match (value.strip_prefix("random"), value.strip_prefix("whole")) {
+                (Some(recipe), _) => random_array(recipe, scalar, false, &mut random)?,
+                (_, Some(recipe)) => random_array(recipe, scalar, true, &mut random)?,
+                _ => parse_literal(value, scalar)?,
             };
             given.push((name.into(), array));
         }
@@ -32,7 +50,7 @@ impl Given {
 }
 
 /// `[3, 4]`, or `[3, 4]:0..10`.
-fn random_array(recipe: &str, scalar: Scalar, random: &mut Random) -> Outcome<Array> {
+fn random_array(recipe: &str, scalar: Scalar, is_whole: bool, random: &mut Random) -> Outcome<Array> {
     let (shape, range) = recipe.split_once(':').map_or((recipe, None), |(shape, range)| (shape, Some(range)));
     let shape: Vec<u64> = parse_literal(shape, Scalar::U64)?.to_vec().unwrap();
     let shape: Vec<usize> = shape.into_iter().map(|length| length as usize).collect();
@@ -45,12 +63,23 @@ fn random_array(recipe: &str, scalar: Scalar, random: &mut Random) -> Outcome<Ar
             None => Const::from_bits(scalar, random.bits()),
             Some((low, high)) => {
                 let x = low + (high - low) * random.fraction();
-                if scalar.is_float() { Const::float(scalar, x) } else { Const::int(scalar, x.floor() as i128) }
+                let x = if is_whole || !scalar.is_float() { x.floor() } else { x };
+                if scalar.is_float() { Const::float(scalar, x) } else { Const::int(scalar, x as i128) }
             }
         };
         bytes.extend(&value.bits.to_le_bytes()[..scalar.bytes()]);
     }
     Ok(Array::from_bytes(scalar, shape, bytes).unwrap())
+}
+
+/// As [`compare`], for all the results of a call.
+pub fn compare_results(got: &[Array], wanted: &[Array], within: f64) -> Result<(), String> {
+    if got.len() != wanted.len() {
+        return Err(format!("got {} results, and wanted {}", got.len(), wanted.len()));
+    }
+    (1..).zip(got.iter().zip(wanted)).try_for_each(|(place, (got, wanted))| {
+        compare(got, wanted, within).map_err(|fault| format!("in result {place}, {fault}"))
+    })
 }
 
 /// Floats may differ by `within`, relative to the wanted value or to 1. Everything else must be equal.
