@@ -18,7 +18,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | choose an entry or a [`Target`] | [`Compiler`] |
+//! | choose an entry, a [`Target`] or a schedule | [`Compiler`] |
 //! | keep arrays on the device, or call without waiting | [`Program::on`], which gives a [`vulkan::Program`] |
 //! | ship kernels without the compiler | [`Program::build`], and the `tine-vulkan` crate |
 //! | see the kernels, and the loops that stay sequential | [`Program::compile`] |

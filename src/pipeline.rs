@@ -7,7 +7,7 @@ use crate::passes::forks::expand_copies::expand_copies;
 use crate::passes::kernel::*;
 use crate::passes::scalar::{clean_up, copies, dce, hoist, inline, mem2reg};
 use crate::passes::{memory, numbers};
-use crate::schedule::{Command, Driver};
+use crate::schedule::{Command, Driver, Remark, Schedule};
 use crate::target::Target;
 
 pub struct Compiled {
@@ -15,6 +15,7 @@ pub struct Compiled {
     pub module: Module,
     /// As the schedule left it, with forks and no kernels.
     pub scheduled: Module,
+    /// What was applied after the given schedule.
     pub commands: Vec<Command>,
 }
 
@@ -54,9 +55,25 @@ pub fn for_interpreter(module: &mut Module) {
     }
 }
 
-pub fn compile(mut module: Module, target: &Target) -> Result<Compiled, Diagnostic> {
+/// Compiles with the automatic schedule.
+pub fn compile(module: Module, target: &Target) -> Result<Compiled, Diagnostic> {
+    compile_with(module, target, &Schedule::default(), &mut Vec::new())
+}
+
+/// The automatic scheduler finishes what the schedule leaves. What that says is added to `remarks`, even if it fails.
+pub fn compile_with(
+    mut module: Module,
+    target: &Target,
+    schedule: &Schedule,
+    remarks: &mut Vec<Remark>,
+) -> Result<Compiled, Diagnostic> {
     let mut driver = Driver::new(&mut module, target);
-    auto::schedule(&mut driver)?;
+    let is_partial = schedule.run(&mut driver);
+    remarks.append(&mut driver.remarks);
+    if is_partial? {
+        auto::schedule(&mut driver)?;
+        driver.on_all(&["map-rest"])?;
+    }
     let (commands, scheduled) = (driver.applied, module.clone());
     lower(&mut module, target);
     Ok(Compiled { module, scheduled, commands })

@@ -1,6 +1,6 @@
 //! Finds the loops that a handful of invocations run while the rest of the device is idle.
 
-use crate::analysis::nests::counts;
+use crate::analysis::nests::{counts, is_settled};
 use crate::analysis::ranges::Ranges;
 use crate::interpret::fold;
 use crate::ir::*;
@@ -115,6 +115,7 @@ impl Search<'_> {
         let obstacle = (!matches!(func[inst].op, Op::Fork(_))).then(|| prove(func, inst, allowed).err()).flatten();
         let (reason, places) = match obstacle {
             Some(obstacle) => (obstacle.message, obstacle.labels.into_iter().skip(1).collect()),
+            None if is_settled(func, inst) => ("the schedule leaves it sequential".into(), Vec::new()),
             None => ("it runs inside a loop of few iterations, which was made parallel instead".into(), Vec::new()),
         };
         self.found.insert(earlier, SequentialLoop { span, reason, places, rounds });

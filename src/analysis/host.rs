@@ -40,3 +40,19 @@ pub fn is_known_to_host(func: &Function, value: ValueId, fork: InstId) -> bool {
     }
     true
 }
+
+/// Whether the host computes a value from the function's sizes and constants alone, wherever the function is called.
+pub fn follows_from_sizes(func: &Function, value: ValueId) -> bool {
+    let (mut pending, mut seen) = (vec![value], FastSet::default());
+    let sizes = &func[func.body].params[..func.size_count];
+    while let Some(value) = pending.pop() {
+        match func.def_inst(value) {
+            Some(inst) if is_host_op(func, inst) => {
+                pending.extend(func[inst].args.iter().filter(|&&arg| seen.insert(arg)))
+            }
+            None if func.as_const(value).is_some() || sizes.contains(&value) => {}
+            _ => return false,
+        }
+    }
+    true
+}

@@ -19,12 +19,28 @@ pub fn launches(func: &Function, region: RegionId) -> Vec<InstId> {
 }
 
 fn outermost(func: &Function, region: RegionId, wanted: &impl Fn(&Op) -> bool) -> Vec<InstId> {
+    outermost_among(func, &func[region].insts, wanted)
+}
+
+/// Those of these instructions that are wanted, and the outermost wanted ones in the others, forks and kernels aside.
+pub fn outermost_among(func: &Function, insts: &[InstId], wanted: &impl Fn(&Op) -> bool) -> Vec<InstId> {
     let within = |&inst: &InstId| match wanted(&func[inst].op) {
         true => vec![inst],
         false if func[inst].op.is_parallel() => Vec::new(),
         false => func[inst].regions.iter().flat_map(|&inner| outermost(func, inner, wanted)).collect(),
     };
-    func[region].insts.iter().flat_map(within).collect()
+    insts.iter().flat_map(within).collect()
+}
+
+/// The label of a loop that a schedule has given its final shape. No source can spell it.
+pub const PLACED: &str = "placed by gpu";
+
+/// Whether an instruction is or holds a kernel or a placed loop, and so must keep its shape.
+pub fn is_settled(func: &Function, inst: InstId) -> bool {
+    func.walk_insts(&[inst]).any(|inner| {
+        let Inst { op, origin, .. } = &func[inner];
+        matches!(op, Op::Kernel(_)) || op.is_loop() && origin.labels.iter().any(|label| &**label == PLACED)
+    })
 }
 
 /// Every loop and fork of these instructions, each after those that it holds.
@@ -41,6 +57,10 @@ pub fn as_fork(func: &Function, inst: InstId) -> Option<&Fork> {
 /// Whether a fork or a kernel holds the instruction.
 pub fn is_in_fork(func: &Function, inst: InstId) -> bool {
     func.ancestors(inst).any(|outer| func[outer].op.is_parallel())
+}
+
+pub fn is_in_kernel(func: &Function, inst: InstId) -> bool {
+    func.ancestors(inst).any(|outer| matches!(func[outer].op, Op::Kernel(_)))
 }
 
 /// The `Prefix` operations that belong to a fork.

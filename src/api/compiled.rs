@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::scheduling::Scheduling;
 use super::{Counts, Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
@@ -33,18 +34,26 @@ pub struct Compiled {
     stages: pipeline::Compiled,
     target: Target,
     sources: Arc<Sources>,
+    checked: Arc<Checked>,
+    scheduling: Arc<Scheduling>,
 }
 
 impl Compiled {
-    pub(super) fn new(checked: &Checked, sources: &Arc<Sources>, target: &Target) -> Result<Compiled> {
-        let in_program = |error| Error::in_program(error, sources);
+    pub(super) fn new(
+        checked: &Arc<Checked>,
+        scheduling: &Arc<Scheduling>,
+        sources: &Arc<Sources>,
+        target: &Target,
+    ) -> Result<Compiled> {
         // The emitter makes no decision, and refuses only what the target lacks.
         let unsupported = |error| Error::located(ErrorKind::Unsupported, vec![error], sources);
         with_deep_stack(|| {
-            let stages = pipeline::compile(checked.module.clone(), target).map_err(in_program)?;
+            let stages = scheduling.compile(checked.module.clone(), target, sources)?;
             let (plan, kernel_places) =
                 emit::emit_with_places(&stages.module, &checked.signature, sources, target).map_err(unsupported)?;
-            Ok(Compiled { plan, kernel_places, stages, target: target.clone(), sources: sources.clone() })
+            let (target, sources, checked, scheduling) =
+                (target.clone(), sources.clone(), checked.clone(), scheduling.clone());
+            Ok(Compiled { plan, kernel_places, stages, target, sources, checked, scheduling })
         })
     }
 
@@ -56,9 +65,9 @@ impl Compiled {
         &self.sources
     }
 
-    /// The commands that the scheduler chose, as the text of a schedule.
+    /// A schedule that gives this plan and leaves nothing undecided: the given one, and the automatic scheduler's commands.
     pub fn schedule(&self) -> String {
-        self.stages.commands.iter().map(|command| format!("{command}\n")).collect()
+        self.scheduling.listing(&self.stages.commands, &self.checked, &self.sources, &self.target, &self.plan)
     }
 
     /// The loops that stay sequential for these arguments, unless they are known to have at most 1,024 rounds.

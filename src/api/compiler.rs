@@ -1,15 +1,16 @@
 //! The settings with which programs are loaded.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Error, ErrorKind, Program, Result, with_deep_stack};
+use super::scheduling::{Listener, Scheduling};
+use super::{Error, ErrorKind, Program, Remark, Result, with_deep_stack};
 use crate::check::{self, Checked, Request};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Module};
+use crate::schedule;
 use crate::source::{FileId, Sources, Span};
 use crate::target::Target;
-use crate::{pipeline, schedule};
 
 /// Loads programs with settings other than the defaults of [`Program::load`].
 ///
@@ -25,13 +26,22 @@ use crate::{pipeline, schedule};
 pub struct Compiler {
     entry: Option<String>,
     pub(super) target: Option<Target>,
+    schedule: Option<ScheduleSource>,
+    features: Vec<String>,
+    listener: Listener,
+}
+
+#[derive(Clone, Debug)]
+enum ScheduleSource {
+    File(PathBuf),
+    Text { name: String, text: String },
 }
 
 /// A point in compiling at which the IR can be shown.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Stage<'a> {
-    /// After just these passes, in order.
+    /// After the schedule, if one is given, and then just these passes, in order.
     After(&'a [String]),
     /// With all of the schedule applied, and parallel loops still forks.
     Scheduled,
@@ -63,6 +73,38 @@ impl Compiler {
         self
     }
 
+    /// Follows the schedule in this file. The automatic scheduler finishes what it leaves.
+    pub fn schedule(mut self, path: impl Into<PathBuf>) -> Compiler {
+        self.schedule = Some(ScheduleSource::File(path.into()));
+        self
+    }
+
+    /// As [`Compiler::schedule`], from text that messages call `name`.
+    ///
+    /// ```
+    /// let compiler = tine::Compiler::new().schedule_source("wide.sch", "forkify(*); map-groups[512](f);");
+    /// let program = compiler.load_source("f.tn", "pub fn f<n>(x: f32[n]) -> f32 { sum(x) }")?;
+    /// let error = program.compile(&tine::Target::portable(), &[]).unwrap_err();
+    /// assert!(error.to_string().contains("a group of 512 is more than the 128"));
+    /// # Ok::<(), tine::Error>(())
+    /// ```
+    pub fn schedule_source(mut self, name: impl Into<String>, text: impl Into<String>) -> Compiler {
+        self.schedule = Some(ScheduleSource::Text { name: name.into(), text: text.into() });
+        self
+    }
+
+    /// Makes `feature("name")` true in the schedule.
+    pub fn feature(mut self, name: impl Into<String>) -> Compiler {
+        self.features.push(name.into());
+        self
+    }
+
+    /// Hears the schedule's warnings, and what it prints, each time that it runs. Otherwise they are dropped.
+    pub fn on_remark(mut self, listener: impl Fn(&Remark, &Sources) + Send + Sync + 'static) -> Compiler {
+        self.listener = Listener::new(listener);
+        self
+    }
+
     /// Reads and checks a file. `use` finds other files in its folder.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Program> {
         Program::new(self.clone(), self.read(path.as_ref())?)
@@ -73,19 +115,32 @@ impl Compiler {
         let mut sources = Sources::default();
         let main = sources.add(name, text);
         let request = Request { entry: self.entry.clone(), ..Request::default() };
-        Program::new(self.clone(), Unit { sources, main, request })
+        Program::new(self.clone(), self.unit(sources, main, request)?)
     }
 
     /// Checks a file that may have any number of entries, and gives their names.
+    ///
+    /// A schedule is for one entry. It is run too, unless that has `const` sizes with no default.
     pub fn check(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let Unit { mut sources, main, request } = self.read(path.as_ref())?;
-        check::check_all(&mut sources, main, &request)
-            .map_err(|errors| Error::located(ErrorKind::Program, errors, &Arc::new(sources)))
+        let Unit { mut sources, main, request, .. } = self.read(path.as_ref())?;
+        let entries = check::check_all(&mut sources, main, &request)
+            .map_err(|errors| Error::located(ErrorKind::Program, errors, &Arc::new(sources)))?;
+        if self.schedule.is_some() {
+            // With no target given, only what the most generous one refuses is sure to be an error.
+            let target = self.target.clone().or_else(|| Target::named(Target::NAMES[0]));
+            let program = Compiler { target, ..self.clone() }.load(path)?;
+            program
+                .ir(Stage::Scheduled, &[])
+                .err()
+                .filter(|error| error.kind() != ErrorKind::Argument)
+                .map_or(Ok(()), Err)?;
+        }
+        Ok(entries)
     }
 
     /// As [`Program::ir`], from a file that holds the IR's text form.
     pub fn transform_ir(&self, path: impl AsRef<Path>, stage: Stage) -> Result<String> {
-        let Unit { sources, main, .. } = self.read(path.as_ref())?;
+        let Unit { sources, main, scheduling, .. } = self.read(path.as_ref())?;
         let sources = Arc::new(sources);
         with_deep_stack(|| {
             let file = sources.file(main).expect("it was just read");
@@ -95,21 +150,25 @@ impl Compiler {
             })?;
             let invalid = |fault| Diagnostic::error(format!("`{}` is not valid IR: {fault}", file.name));
             ir::verify(&module).map_err(|fault| Error::in_program(invalid(fault), &sources))?;
-            self.print_ir(module, stage, &sources)
+            self.print_ir(module, stage, &scheduling, &sources)
         })
     }
 
-    pub(super) fn print_ir(&self, mut module: Module, stage: Stage, sources: &Arc<Sources>) -> Result<String> {
+    pub(super) fn print_ir(
+        &self,
+        mut module: Module,
+        stage: Stage,
+        scheduling: &Scheduling,
+        sources: &Arc<Sources>,
+    ) -> Result<String> {
         let target = self.target.clone().unwrap_or_else(Target::portable);
-        let text = match stage {
-            Stage::After(passes) => {
-                let done = passes.iter().try_for_each(|pass| schedule::run_pass(pass, &mut module, &target));
-                done.map(|()| module.to_string())
-            }
-            Stage::Scheduled => pipeline::compile(module, &target).map(|compiled| compiled.scheduled.to_string()),
-            Stage::Lowered => pipeline::compile(module, &target).map(|compiled| compiled.module.to_string()),
+        let Stage::After(passes) = stage else {
+            let compiled = scheduling.compile(module, &target, sources)?;
+            return Ok(if matches!(stage, Stage::Scheduled) { compiled.scheduled } else { compiled.module }.to_string());
         };
-        text.map_err(|error| Error::in_program(error, sources))
+        scheduling.run_alone(&mut module, &target, sources)?;
+        let done = passes.iter().try_for_each(|pass| schedule::run_pass(pass, &mut module, &target));
+        done.map(|()| module.to_string()).map_err(|error| Error::in_program(error, sources))
     }
 
     fn read(&self, path: &Path) -> Result<Unit> {
@@ -117,7 +176,16 @@ impl Compiler {
         let main = sources.read(path).map_err(|error| Error::new(ErrorKind::Program, error))?;
         let request =
             Request { entry: self.entry.clone(), folder: path.parent().map(Path::to_owned), ..Request::default() };
-        Ok(Unit { sources, main, request })
+        self.unit(sources, main, request)
+    }
+
+    fn unit(&self, mut sources: Sources, main: FileId, request: Request) -> Result<Unit> {
+        let file = self.schedule.as_ref().map(|source| match source {
+            ScheduleSource::File(path) => sources.read(path).map_err(|error| Error::new(ErrorKind::Program, error)),
+            ScheduleSource::Text { name, text } => Ok(sources.add(name, text)),
+        });
+        let scheduling = Scheduling::read(&sources, file.transpose()?, &self.features, &self.listener)?;
+        Ok(Unit { sources, main, request, scheduling: Arc::new(scheduling) })
     }
 }
 
@@ -126,6 +194,7 @@ pub(super) struct Unit {
     sources: Sources,
     main: FileId,
     request: Request,
+    pub scheduling: Arc<Scheduling>,
 }
 
 impl Unit {

@@ -6,6 +6,7 @@ mod compiler;
 mod device;
 mod error;
 mod program;
+mod scheduling;
 
 pub use self::compiled::Compiled;
 pub use self::compiler::{Compiler, Stage};
@@ -15,9 +16,10 @@ pub use self::program::Program;
 use crate::Scalar;
 use crate::diagnostic::Diagnostic;
 pub use crate::interpret::Counts;
-use crate::ir::Const;
+use crate::ir::{self, Const};
 use crate::plan::{Binding, Signature};
 pub use crate::report::SequentialLoop;
+pub use crate::schedule::Remark;
 
 /// Passes and the interpreter recurse into regions. This holds the deepest nesting that the limits allow.
 const STACK_BYTES: usize = 256 << 20;
@@ -31,6 +33,12 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resu
             Err(Error::new(ErrorKind::TooLarge, Diagnostic::error(format!("cannot start a thread: {cause}"))))
         }
     })
+}
+
+/// Draws the IR, as [`Program::ir`] gives it, for Graphviz: a box for each region and an arrow for each operand.
+pub fn ir_to_dot(text: &str) -> Result<String> {
+    let invalid = |fault: String| Error::new(ErrorKind::Program, Diagnostic::error(format!("this is not IR: {fault}")));
+    with_deep_stack(|| ir::parse(text).map(|module| ir::print_dot(&module)).map_err(|error| invalid(error.message)))
 }
 
 /// The scalar parameters of the entry's IR.

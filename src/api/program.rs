@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use super::compiler::Unit;
+use super::scheduling::Scheduling;
 use super::{Compiled, Compiler, Device, Error, ErrorKind, Result, Stage, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
@@ -35,6 +36,7 @@ type FixedSizes = Vec<(String, u32)>;
 /// The program with some sizes compiled in.
 struct Variant {
     checked: Arc<Checked>,
+    scheduling: Arc<Scheduling>,
     sources: Arc<Sources>,
     interpreted: Cache<(), Arc<Module>>,
     compiled: Cache<Target, Arc<Compiled>>,
@@ -118,7 +120,9 @@ impl Program {
     /// The IR as text, with the `const` sizes that follow from `arguments` compiled in. Its form may change.
     pub fn ir(&self, stage: Stage, arguments: &[(&str, Argument)]) -> Result<String> {
         let variant = self.variant(self.signature().infer_sizes(arguments)?, |size| size.is_const)?;
-        with_deep_stack(|| self.0.compiler.print_ir(variant.checked.module.clone(), stage, &variant.sources))
+        with_deep_stack(|| {
+            self.0.compiler.print_ir(variant.checked.module.clone(), stage, &variant.scheduling, &variant.sources)
+        })
     }
 
     /// The variant with the chosen sizes compiled in, all of which must follow from the arguments.
@@ -149,9 +153,10 @@ impl Program {
         variant.loaded.get_or_make(device, || {
             let target = self.target(Some(device));
             let compiled = variant.compile(&target)?;
-            let (checked, sources) = (variant.checked.clone(), variant.sources.clone());
+            let (checked, scheduling, sources) =
+                (variant.checked.clone(), variant.scheduling.clone(), variant.sources.clone());
             let loaded = device.load(compiled.plan().clone())?.with_large_arrays(move || {
-                let compiled = Compiled::new(&checked, &sources, &target.for_large_arrays());
+                let compiled = Compiled::new(&checked, &scheduling, &sources, &target.for_large_arrays());
                 Ok(compiled.map_err(|error| vulkan::Error::Unsupported(error.to_string()))?.plan().clone().into())
             });
             Ok((compiled, loaded))
@@ -169,11 +174,19 @@ impl Variant {
     fn new(unit: &Unit, fixed_sizes: &[(String, u32)]) -> Result<Arc<Variant>> {
         let (checked, sources) = unit.check(fixed_sizes)?;
         let (interpreted, compiled, loaded) = Default::default();
-        Ok(Arc::new(Variant { checked: checked.into(), sources, interpreted, compiled, loaded }))
+        Ok(Arc::new(Variant {
+            checked: Arc::new(checked),
+            scheduling: unit.scheduling.clone(),
+            sources,
+            interpreted,
+            compiled,
+            loaded,
+        }))
     }
 
     fn compile(&self, target: &Target) -> Result<Arc<Compiled>> {
-        self.compiled.get_or_make(target, || Compiled::new(&self.checked, &self.sources, target).map(Arc::new))
+        self.compiled
+            .get_or_make(target, || Compiled::new(&self.checked, &self.scheduling, &self.sources, target).map(Arc::new))
     }
 
     fn interpret(&self, arguments: &[(&str, Argument)]) -> Result<Vec<Array>> {

@@ -2,7 +2,7 @@
 
 use super::stencils;
 use crate::analysis::effects::{all_accesses, written_by};
-use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, outermost_loops};
+use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_loops};
 use crate::analysis::stage::Stage;
 use crate::analysis::stage_graph::{StageGraph, Users, users};
 use crate::ir::*;
@@ -158,7 +158,9 @@ fn unroll_time_steps(driver: &mut Driver) -> Outcome<bool> {
     let (func, mut chosen) = (driver.entry(), Vec::new());
     let users = users(func);
     for region in host_regions(func, func.body) {
-        let Some(owner) = func[region].owner.filter(|&owner| func.is_counted(owner)) else { continue };
+        let Some(owner) = func[region].owner.filter(|&owner| func.is_counted(owner) && !is_settled(func, owner)) else {
+            continue;
+        };
         let is_step = |&inst: &InstId| {
             func[inst].op.is_pure()
                 || matches!(func[inst].op, Op::Array(_) | Op::Copy)

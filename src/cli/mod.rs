@@ -32,7 +32,7 @@ enum Command {
         #[command(flatten)]
         placement: Placement,
     },
-    /// Report the errors in a program
+    /// Report the errors in a program, and in its schedule
     Check(Source),
     /// Compile to a folder of plans and kernels that runs without the compiler
     Build {
@@ -57,7 +57,7 @@ enum Command {
         #[command(flatten)]
         placement: Placement,
     },
-    /// Print the automatic schedule
+    /// Print the automatic schedule, as a file that --schedule takes
     Schedule {
         #[command(flatten)]
         call: Call,
@@ -85,6 +85,9 @@ enum Command {
         /// Run the whole compiler up to this point instead
         #[arg(long, conflicts_with = "passes")]
         until: Option<Until>,
+        /// Print a picture of it, for Graphviz
+        #[arg(long)]
+        dot: bool,
         /// The profile to compile for
         #[arg(long, value_name = "NAME", default_value = "portable", value_parser = target_parser())]
         target: Target,
@@ -123,7 +126,9 @@ impl Command {
                 Ok(program.compile(&target, &inputs.arguments())?.schedule())
             }
             Command::Bench { call, json, placement } => bench::bench(&call, &placement, json),
-            Command::Opt { call, passes, until, target } => opt(&call, &passes, until, &target),
+            Command::Opt { call, passes, until, dot, target } => {
+                opt(&call, &passes, until, &target).and_then(|text| if dot { tine::ir_to_dot(&text) } else { Ok(text) })
+            }
             Command::Devices => Ok(devices()),
         }
     }

@@ -21,11 +21,19 @@ pub struct Source {
     /// The `pub fn` to use, where there are several and none is named like the file
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
+    /// A .sch file that says how to compile. What it leaves open is decided automatically
+    #[arg(long, value_name = "FILE")]
+    pub schedule: Option<PathBuf>,
+    /// Makes `feature("NAME")` true in the schedule; may be repeated
+    #[arg(long = "feature", value_name = "NAME", value_delimiter = ',', requires = "schedule")]
+    features: Vec<String>,
 }
 
 impl Source {
     pub fn compiler(&self, target: Option<&Target>) -> Compiler {
         let compiler = self.entry.iter().fold(Compiler::new(), Compiler::entry);
+        let compiler = self.schedule.iter().fold(compiler, Compiler::schedule).on_remark(terminal::listener());
+        let compiler = self.features.iter().fold(compiler, Compiler::feature);
         target.cloned().into_iter().fold(compiler, Compiler::target)
     }
 }
@@ -50,6 +58,10 @@ impl Call {
     pub fn load_built(&self, target: Option<&Target>) -> Result<(Bundle, Inputs)> {
         let (mut bundle, folder) = (Bundle::load(&self.source.program)?, self.source.program.display());
         let name = &bundle.signature().name;
+        if self.source.schedule.is_some() {
+            let error = Diagnostic::error(format!("`{folder}` is already compiled, so it takes no schedule"));
+            return Err(refusal(error.help("give the schedule to `tine build`")));
+        }
         if let Some(entry) = self.source.entry.as_ref().filter(|&entry| entry != name) {
             return Err(refusal(Diagnostic::error(format!("`{folder}` holds `{name}`, not `{entry}`"))));
         }

@@ -1,10 +1,12 @@
 //! Standard output and standard error.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
 
 use tine::diagnostic::Diagnostic;
 use tine::source::Sources;
-use tine::{Error, Result};
+use tine::{Error, Remark, Result};
 
 /// A reader that stops early, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -26,6 +28,20 @@ pub fn warn(warning: Diagnostic) {
 
 pub fn warn_in(warning: Diagnostic, sources: &Sources) {
     say(&warning.render(sources, has_colour()));
+}
+
+/// Says what a schedule prints, and each of its warnings once, however many targets it is run for.
+pub fn listener() -> impl Fn(&Remark, &Sources) {
+    let warned = Mutex::new(HashSet::new());
+    move |remark, sources| match remark {
+        Remark::Printed(text) => say(text),
+        Remark::Warning(warning) => {
+            let text = warning.render(sources, has_colour());
+            if warned.lock().is_ok_and(|mut warned| warned.insert(text.clone())) {
+                say(&text);
+            }
+        }
+    }
 }
 
 fn say(message: &str) {

@@ -26,7 +26,7 @@ pub use self::constant::Const;
 pub use self::native::Native;
 pub use self::op::*;
 pub use self::rewrite::Carried;
-pub use self::text::{ParseError, is_op_name, parse, print_function};
+pub use self::text::{ParseError, is_op_name, parse, print_dot, print_function};
 pub use self::verify::verify;
 use crate::source::Span;
 

@@ -1,13 +1,16 @@
-//! One step of a schedule, as a value that prints as a schedule spells it.
+//! One step of the automatic scheduler, as a value that prints as a schedule spells it.
 
 use std::fmt;
-use std::sync::Arc;
+
+use super::selection::{Pick, Root};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub name: &'static str,
     pub arguments: Vec<Argument>,
-    pub selection: Selection,
+    pub selection: Vec<Pick>,
+    /// Whether it has run, and said that it changed nothing.
+    pub was_idle: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,28 +19,27 @@ pub enum Argument {
     Bool(bool),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Selection {
-    All,
-    /// Each path picks a nest among the function's outermost ones, then one among the outermost in that, and so on.
-    Nests {
-        function: Arc<str>,
-        paths: Vec<Vec<usize>>,
-    },
+impl Command {
+    /// A command with no arguments, on everything.
+    pub fn on_all(name: &'static str) -> Command {
+        Command { name, arguments: Vec::new(), selection: vec![Root::All.into()], was_idle: false }
+    }
 }
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let spell = |argument: &Argument| match argument {
+        let argument = |argument: &Argument| match argument {
             Argument::Int(value) => value.to_string(),
             Argument::Bool(value) => value.to_string(),
         };
+        let pick = |Pick { root, path }: &Pick| {
+            let root = if let Root::Function(name) | Root::Label(name) = root { name } else { "*" };
+            path.iter().fold(root.to_string(), |text, place| format!("{text}#{place}"))
+        };
         f.write_str(self.name)?;
         if !self.arguments.is_empty() {
-            write!(f, "[{}]", self.arguments.iter().map(spell).collect::<Vec<_>>().join(", "))?;
+            write!(f, "[{}]", self.arguments.iter().map(argument).collect::<Vec<_>>().join(", "))?;
         }
-        let Selection::Nests { function, paths } = &self.selection else { return f.write_str("(*);") };
-        let nest = |path: &Vec<usize>| path.iter().fold(function.to_string(), |text, place| format!("{text}#{place}"));
-        write!(f, "({});", paths.iter().map(nest).collect::<Vec<_>>().join(", "))
+        write!(f, "({});", self.selection.iter().map(pick).collect::<Vec<_>>().join(", "))
     }
 }

@@ -1,23 +1,53 @@
-//! Applies commands to a module, and keeps a list of those that changed it.
+//! Applies commands to a module, and keeps a list of those that the automatic scheduler gave.
 
-use super::table::{self, Action, Call};
-use super::{Argument, Command, Selection};
-use crate::analysis::nests::{innermost_first, outermost_loops};
+use super::selection::{self, Part, Pick, Root, path_to};
+use super::table::{self, Action, Call, Entry, Needs};
+use super::{Argument, Command, Remark};
+use crate::analysis::nests::{as_fork, is_in_fork, is_settled, outermost_among};
 use crate::diagnostic::Diagnostic;
 use crate::ir::*;
-use crate::passes::Outcome;
+use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::{Outcome, refusal};
 use crate::pipeline::debug_verify;
+use crate::source::Span;
 use crate::target::Target;
 
 pub struct Driver<'a> {
-    module: &'a mut Module,
+    pub(super) module: &'a mut Module,
     pub target: &'a Target,
     pub applied: Vec<Command>,
+    /// What has been said and not yet handed on.
+    pub remarks: Vec<Remark>,
+    /// Where the command that is running stands in its schedule.
+    pub(super) step: Span,
+    /// Where each `gpu` command stands.
+    pub(super) gpu_steps: Vec<Span>,
+    pub(super) has_inlined_all: bool,
+    pub(super) is_entry_placed: bool,
+}
+
+/// What a command did.
+#[derive(Default)]
+pub struct Effect {
+    /// Whether the selection held anything of the kind that the command works on.
+    pub found: bool,
+    pub changed: bool,
+    /// The loops that each use of the pass gave.
+    pub loops: Vec<(FuncId, Vec<InstId>)>,
+    /// Each new function, after the one that it was taken from.
+    pub functions: Vec<(FuncId, FuncId)>,
+}
+
+impl Effect {
+    pub fn of(changed: bool) -> Effect {
+        Effect { found: true, changed, ..Effect::default() }
+    }
 }
 
 impl<'a> Driver<'a> {
     pub fn new(module: &'a mut Module, target: &'a Target) -> Driver<'a> {
-        Driver { module, target, applied: Vec::new() }
+        let (applied, remarks, step, gpu_steps, has_inlined_all, is_entry_placed) = Default::default();
+        Driver { module, target, applied, remarks, step, gpu_steps, has_inlined_all, is_entry_placed }
     }
 
     pub fn entry(&self) -> &Function {
@@ -26,84 +56,147 @@ impl<'a> Driver<'a> {
 
     /// Applies these commands, which take no arguments, to everything.
     pub fn on_all(&mut self, names: &[&'static str]) -> Outcome {
-        names.iter().try_for_each(|&name| {
-            self.apply(Command { name, arguments: Vec::new(), selection: Selection::All }).map(drop)
-        })
+        names.iter().try_for_each(|&name| self.apply(Command::on_all(name)).map(drop))
     }
 
     /// Applies a command to loops of the entry, and gives the loops that it made. If it is refused, nothing changes.
     pub fn on_loops(&mut self, name: &'static str, arguments: &[Argument], loops: &[InstId]) -> Outcome<Vec<InstId>> {
         let func = self.entry();
-        let selection = Selection::Nests {
-            function: func.name.clone(),
-            paths: loops.iter().map(|&inst| path_to(func, inst)).collect(),
-        };
-        self.apply(Command { name, arguments: arguments.to_vec(), selection })
+        let pick = |&inst: &InstId| Pick { root: Root::Function(func.name.clone()), path: path_to(func, inst) };
+        let selection = loops.iter().map(pick).collect();
+        self.apply(Command { arguments: arguments.to_vec(), selection, ..Command::on_all(name) })
     }
 
     pub fn apply(&mut self, command: Command) -> Outcome<Vec<InstId>> {
-        let entry = table::find(command.name)?;
+        let (entry, parts) = (table::find(command.name)?, selection::resolve(self.module, &command.selection)?);
         entry.check_arguments(&command.arguments)?;
-        let (call, mut made, mut changed) =
-            (Call { arguments: &command.arguments, target: self.target }, Vec::new(), false);
-        if let Action::Module(run) = entry.action {
-            changed = run(self.module)?;
+        let effect = self.run(entry, &command.arguments, &parts)?;
+        // A pass that finds nothing may still have renumbered what it looked at, so it is part of the record.
+        if effect.changed || matches!(entry.action, Action::Function(_)) {
+            self.applied.push(Command { was_idle: !effect.changed, ..command });
         }
-        for id in self.module.functions.ids() {
-            let func = &mut self.module.functions[id];
-            let nests = match &command.selection {
-                Selection::All => outermost_loops(func, func.body),
-                Selection::Nests { function, .. } if *function != func.name => continue,
-                Selection::Nests { paths, .. } => {
-                    paths.iter().map(|path| nest_at(func, path)).collect::<Outcome<_>>()?
-                }
-            };
-            match entry.action {
-                Action::Module(_) => {}
-                Action::Function(run) => changed |= run(func, &call),
-                Action::EveryLoop(run) => {
-                    innermost_first(func, &nests).into_iter().for_each(|inst| changed |= run(func, inst, &call))
-                }
-                Action::Loop(run) => {
-                    for inst in nests {
-                        made.extend(run(func, inst, &call)?);
-                        changed = true;
-                    }
-                }
-                Action::Loops(run) => {
-                    made.extend(run(func, &nests, &call)?);
-                    changed = true;
-                }
+        Ok(effect.loops.into_iter().flat_map(|(_, loops)| loops).collect())
+    }
+
+    pub(super) fn run(&mut self, entry: &Entry, arguments: &[Argument], parts: &[Part]) -> Outcome<Effect> {
+        if entry.needs == Needs::Inlining && self.module.functions.count() > 1 {
+            let error = Diagnostic::error("it needs the whole program in one function");
+            return Err(error.help("put `inline(*);` before it. Names and labels still select what was inlined"));
+        }
+        let mut effect = Effect::default();
+        if let Action::Module(run) = entry.action {
+            effect = run(self, parts)?;
+        } else {
+            let call = Call { arguments, target: self.target };
+            for part in parts {
+                let mut task = Task { func: &mut self.module.functions[part.function], part, entry, call: &call };
+                task.run(&mut effect)?;
+            }
+            if !effect.found && matches!(entry.action, Action::Fork(_) | Action::EveryFork(_)) {
+                self.refuse_sequential(entry, parts)?;
             }
         }
-        debug_verify(self.module, command.name);
-        // A pass that finds nothing may still have renumbered what it looked at, so it is part of the record.
-        if changed || matches!(entry.action, Action::Function(_)) {
-            self.applied.push(command);
+        debug_verify(self.module, entry.name);
+        Ok(effect)
+    }
+
+    /// A command for forks was given none. If it was given loops, says why the first is no fork.
+    fn refuse_sequential(&self, entry: &Entry, parts: &[Part]) -> Outcome {
+        let first_loop = |part: &Part| {
+            let func = &self.module.functions[part.function];
+            Some((func, *outermost_among(func, &part.insts, &Op::is_loop).first()?))
+        };
+        let Some((func, inst)) = parts.iter().find_map(first_loop).filter(|_| !entry.accepts_loops) else {
+            return Ok(());
+        };
+        let sequential = "it is a sequential loop, not a fork";
+        Err(match prove(func, inst, Allowed::default()) {
+            Err(why) => Diagnostic { message: format!("{sequential}: {}", why.message), ..why },
+            Ok(_) => refusal(func, inst, sequential).help("`forkify` makes a fork of it"),
+        })
+    }
+}
+
+/// One command's work on one function.
+struct Task<'t> {
+    func: &'t mut Function,
+    part: &'t Part,
+    entry: &'t Entry,
+    call: &'t Call<'t>,
+}
+
+impl Task<'_> {
+    fn run(&mut self, effect: &mut Effect) -> Outcome {
+        let outermost = |wanted: &dyn Fn(&Op) -> bool| outermost_among(self.func, &self.part.insts, &wanted);
+        let is_fork = |op: &Op| matches!(op, Op::Fork(_));
+        let insts = match self.entry.action {
+            Action::Module(_) => unreachable!("the driver runs it"),
+            Action::Function(run) => {
+                effect.found = true;
+                effect.changed |= run(self.func, self.call);
+                return Ok(());
+            }
+            Action::Each(wanted, _) => {
+                self.func.walk_insts(&self.part.insts).filter(|&inst| wanted(&self.func[inst].op)).collect()
+            }
+            Action::EveryLoop(_) => self.innermost_first(&outermost(&Op::is_loop)),
+            Action::EveryFork(_) => {
+                let loops = self.innermost_first(&outermost(&is_fork));
+                loops.into_iter().filter(|&inst| as_fork(self.func, inst).is_some()).collect()
+            }
+            Action::Fork(_) => outermost(&is_fork),
+            Action::Loop(_) | Action::Loops(_) => outermost(&Op::is_loop),
+        };
+        effect.found |= !insts.is_empty();
+        let mut note = |loops: Vec<InstId>| effect.loops.push((self.part.function, loops));
+        match self.entry.action {
+            Action::Module(_) | Action::Function(_) => {}
+            Action::Each(_, run) => insts.iter().try_for_each(|&inst| run(self.func, inst))?,
+            Action::EveryFork(run) => insts.iter().try_for_each(|&inst| run(self.func, inst, self.call))?,
+            Action::EveryLoop(run) => {
+                insts.iter().for_each(|&inst| effect.changed |= run(self.func, inst, self.call));
+                return Ok(());
+            }
+            Action::Loop(run) | Action::Fork(run) => {
+                for &inst in &insts {
+                    self.admit(inst)?;
+                    note(run(self.func, inst, self.call)?);
+                }
+            }
+            Action::Loops(_) if insts.is_empty() => {}
+            Action::Loops(run) => {
+                insts.iter().try_for_each(|&inst| self.admit(inst))?;
+                note(run(self.func, &insts, self.call)?);
+            }
         }
-        Ok(made)
+        effect.changed |= !insts.is_empty();
+        Ok(())
     }
-}
 
-fn path_to(func: &Function, inst: InstId) -> Vec<usize> {
-    let nests: Vec<InstId> =
-        std::iter::once(inst).chain(func.ancestors(inst).filter(|&outer| func[outer].op.is_loop())).collect();
-    let mut region = func.body;
-    let step = |&nest: &InstId| {
-        let place = outermost_loops(func, region).iter().position(|&other| other == nest);
-        region = func.body_of(nest);
-        place.expect("the loop stands in the function")
-    };
-    nests.iter().rev().map(step).collect()
-}
-
-fn nest_at(func: &Function, path: &[usize]) -> Outcome<InstId> {
-    let mut found = None;
-    for &place in path {
-        let nests = outermost_loops(func, found.map_or(func.body, |outer| func.body_of(outer)));
-        let missing =
-            || Diagnostic::error(format!("there is no loop nest {place} there: `{}` has {}", func.name, nests.len()));
-        found = Some(*nests.get(place).ok_or_else(missing)?);
+    /// These loops and all in them, but for those that are settled, each after those that it holds.
+    fn innermost_first(&self, nests: &[InstId]) -> Vec<InstId> {
+        let within = |&nest: &InstId| {
+            let inner = outermost_among(self.func, &self.func[self.func.body_of(nest)].insts, &Op::is_loop);
+            self.innermost_first(&inner).into_iter().chain((!is_settled(self.func, nest)).then_some(nest))
+        };
+        nests.iter().rev().flat_map(within).collect()
     }
-    found.ok_or_else(|| Diagnostic::error("a loop nest must be named"))
+
+    /// Refuses a loop that does not stand where the pass assumes.
+    fn admit(&self, inst: InstId) -> Outcome {
+        let func = &*self.func;
+        let stands = |inst: InstId| func[func[inst].parent].insts.contains(&inst);
+        let why = if !std::iter::once(inst).chain(func.ancestors(inst)).all(stands) {
+            "the work on an earlier loop of the selection replaced it"
+        } else if is_settled(func, inst) {
+            "it is or holds a finished kernel"
+        } else if self.entry.needs != Needs::Nothing && func.holds(inst, |op| matches!(op, Op::Call(_))) {
+            return Err(refusal(func, inst, "it holds a call").help("`inline` it first"));
+        } else if self.entry.needs == Needs::Inlining && is_in_fork(func, inst) {
+            "it is inside a fork"
+        } else {
+            return Ok(());
+        };
+        Err(refusal(func, inst, why))
+    }
 }

@@ -14,7 +14,7 @@ const TRIES: usize = 12;
 /// Applies a random command where it is first accepted, if anywhere.
 pub fn apply_random(driver: &mut Driver, choose: &mut Choices) -> Outcome {
     let entry: &Entry = choose.pick(&table::all().collect::<Vec<_>>());
-    let arguments: Vec<Argument> = entry.params.iter().map(|param| argument(param, choose)).collect();
+    let arguments: Vec<Argument> = entry.params.iter().filter_map(|param| argument(param, choose)).collect();
     let (first, width) = (choose.below(256), choose.pick(&[2, 1, 2, 3, 4]));
     let width = match entry.action {
         Action::Module(_) | Action::Function(_) if arguments.is_empty() => return Ok(_ = driver.on_all(&[entry.name])),
@@ -36,15 +36,16 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices) -> Outcome {
     Ok(())
 }
 
-fn argument(param: &Param, choose: &mut Choices) -> Argument {
-    match *param {
+fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
+    Some(match *param {
+        Param::Fork(_) => return None,
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
         Param::Int(_, least, most) => {
             let usual = [2, 4, 1, 8, 4, 16, 32, 64, 128, 256, 3, 5, 100, 1024, 0, i32::MAX];
             let fitting = usual.into_iter().filter(|value| (least..=most).contains(value));
             Argument::Int(choose.pick(&fitting.chain([least]).collect::<Vec<_>>()))
         }
-    }
+    })
 }
 
 /// Each run of at most so many loops that follow each other at one depth.

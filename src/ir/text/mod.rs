@@ -16,6 +16,7 @@
 //! A constant is an `i32`, an `f32` or a `bool` unless it names its type, as `7:u8` does. Spans are not kept.
 
 mod attributes;
+mod dot;
 mod names;
 mod parse;
 mod print;
@@ -23,6 +24,7 @@ mod print;
 mod tests;
 
 pub use self::attributes::is_op_name;
+pub use self::dot::print_dot;
 pub use self::parse::{ParseError, parse};
 pub use self::print::print_function;
 pub(super) use self::print::print_inst;

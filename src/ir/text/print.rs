@@ -25,7 +25,12 @@ pub fn print_function(func: &Function) -> String {
 
 /// An instruction without its regions, numbered as in its function's text.
 pub(in crate::ir) fn print_inst(func: &Function, inst: InstId) -> String {
-    Printer::print(func, Some(inst)).found
+    print_insts(func)[inst].clone()
+}
+
+/// [`print_inst`] for each instruction.
+pub(super) fn print_insts(func: &Function) -> SideTable<InstId, String> {
+    Printer::print(func, Some(SideTable::default())).lines.unwrap_or_default()
 }
 
 struct Printer<'f> {
@@ -33,18 +38,16 @@ struct Printer<'f> {
     text: String,
     numbers: SideTable<ValueId, Option<u32>>,
     next_number: u32,
-    sought: Option<InstId>,
-    found: String,
+    lines: Option<SideTable<InstId, String>>,
 }
 
 impl<'f> Printer<'f> {
-    fn print(func: &'f Function, sought: Option<InstId>) -> Printer<'f> {
+    fn print(func: &'f Function, lines: Option<SideTable<InstId, String>>) -> Printer<'f> {
         let sizes = (func.size_count > 0).then(|| node("sizes", [word(func.size_count)]));
         let place = func.place.map(|place| node("place", [word(place)]));
         let settings: Vec<Attribute> = sizes.into_iter().chain(place).collect();
         let text = format!(" {}{}", quoted_if_odd(&func.name), List(&settings));
-        let mut printer =
-            Printer { func, text, numbers: SideTable::default(), next_number: 0, sought, found: String::new() };
+        let mut printer = Printer { func, text, numbers: SideTable::default(), next_number: 0, lines };
         printer.region(func.body, 0);
         printer.text.push('\n');
         printer
@@ -93,8 +96,8 @@ impl<'f> Printer<'f> {
             self.text += " ";
             self.values(args, false);
         }
-        if self.sought == Some(inst) {
-            self.found = self.text[start..].into();
+        if let Some(lines) = &mut self.lines {
+            lines[inst] = self.text[start..].into();
         }
         for (place, &region) in regions.iter().enumerate() {
             self.text += if place > 0 { " else" } else { "" };

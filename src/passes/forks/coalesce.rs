@@ -11,6 +11,9 @@ pub fn coalesce(func: &mut Function, outer: InstId) -> bool {
     let places: Vec<usize> = func[body].yields.iter().map(|&term| func.result_place(term)).collect();
     func[outer].args = counts.into_iter().chain(inner_counts).chain(initial).collect();
     func[body].insts.pop();
+    let labels = std::mem::take(&mut func[inner].origin.labels);
+    let labels: FastSet<_> = func[outer].origin.labels.drain(..).chain(labels).collect();
+    func[outer].origin.labels = labels.into_iter().collect();
     let moved = std::mem::take(&mut func[inner_body]);
     for index in moved.params {
         func[index].def = Def::Param(body);

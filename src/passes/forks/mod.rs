@@ -4,6 +4,8 @@ pub mod coalesce;
 pub mod expand_copies;
 pub mod fission;
 pub mod forkify;
+pub mod guards;
+pub mod monoid;
 pub mod privatize;
 pub mod reshape;
 pub mod scatter;

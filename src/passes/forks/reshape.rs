@@ -72,7 +72,9 @@ pub fn merge_dimensions(func: &mut Function, inst: InstId) -> Outcome<bool> {
     if counts.len() < 2 {
         return Ok(false);
     }
-    let total = func.insert_before(inst, |b| checked_product(b, &counts));
+    let known = counts.iter().try_fold(1i32, |all, &count| all.checked_mul(func.as_int(count)?.max(0) as i32));
+    let total =
+        func.insert_before(inst, |b| known.map(|all| b.i32(all)).unwrap_or_else(|| checked_product(b, &counts)));
     redimension(func, inst, &[total], |b, place, old| {
         let indices = unflatten(b, place[0], &counts);
         b.adopt(old, &indices)

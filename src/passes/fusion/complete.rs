@@ -3,7 +3,7 @@
 //! At the borders it stores what is there. The fill or the copy can then go, and the fork is a stage like any other.
 
 use crate::analysis::effects::all_accesses;
-use crate::analysis::nests::{as_fork, counts, outermost_forks};
+use crate::analysis::nests::{as_fork, counts, is_settled, outermost_forks};
 use crate::analysis::ranges::{Linear, Ranges};
 use crate::ir::*;
 use crate::passes::forks::reshape::{is_index, redimension};
@@ -28,7 +28,8 @@ fn complete(func: &mut Function, fork: InstId) -> Option<()> {
         func[store].op == Op::Store && func[store].parent == body && follows_reset(func, fork, func[store].args[0])
     };
     let is_scan = func.holds(fork, |op| matches!(op, Op::Prefix(_)));
-    (as_fork(func, fork)?.reduces.is_empty() && !is_scan && stores.iter().all(is_plain)).then_some(())?;
+    (as_fork(func, fork)?.reduces.is_empty() && !is_scan && !is_settled(func, fork) && stores.iter().all(is_plain))
+        .then_some(())?;
     let mut ranges = Ranges::at(func, fork);
     ranges.enter(func, body);
     let placements: Vec<_> =

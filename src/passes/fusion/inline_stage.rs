@@ -1,6 +1,7 @@
 //! Computes each element of a fork's arrays where it is loaded, so that the arrays and the fork can go.
 
 use crate::analysis::effects::all_accesses;
+use crate::analysis::nests::is_settled;
 use crate::analysis::slice::Slice;
 use crate::analysis::stage::{Axis, Field, whole_stores};
 use crate::analysis::stage_graph::{Users, users};
@@ -22,8 +23,7 @@ pub fn inlinable_loads(func: &Function, fork: InstId, users: &Users) -> Option<V
     for array in stores.iter().map(|store| store.1.array).collect::<FastSet<_>>() {
         (func.array(array)?.storage == Storage::Local).then_some(())?;
         for &user in users.get(&array)?.iter().filter(|&&user| stores.iter().all(|store| store.0 != user)) {
-            let is_in_kernel = func.ancestors(user).any(|outer| matches!(func[outer].op, Op::Kernel(_)));
-            end = end.max(later_place(user).filter(|_| func[user].op == Op::Load && !is_in_kernel)?);
+            end = end.max(later_place(user).filter(|_| func[user].op == Op::Load)?);
             let fits = |(axis, &index): (&Axis, &ValueId)| !matches!(*axis, Axis::Const(channel) if func.as_int(index) != Some(channel.into()));
             let (store, field) = stores
                 .iter()
@@ -31,6 +31,8 @@ pub fn inlinable_loads(func: &Function, fork: InstId, users: &Users) -> Option<V
             loads.push((user, *store, field.clone()));
         }
     }
+    let holders: FastSet<usize> = loads.iter().filter_map(|load| later_place(load.0)).collect();
+    holders.iter().all(|&at| !is_settled(func, func[region].insts[at])).then_some(())?;
     let sources: FastSet<ValueId> =
         all_accesses(func, &[fork]).filter(|access| access.mode.reads()).map(|access| access.array).collect();
     let mut meanwhile = all_accesses(func, &func[region].insts[place..=end]);

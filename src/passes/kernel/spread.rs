@@ -23,17 +23,34 @@ const SCRATCH_ELEMENTS: i32 = 1 << 24;
 
 /// Gives every outermost fork a mapping, and makes sequential loops of the forks that single invocations run.
 pub fn settle_mappings(func: &mut Function, target: &Target) {
+    map_rest(func, target);
     for inst in outermost_forks(func, func.body) {
-        let (is_scan, size) = (!prefixes(func, inst).is_empty(), target.group_size(256));
-        let Op::Fork(fork) = &mut func[inst].op else { unreachable!("it is a fork") };
-        fork.mapping = match fork.mapping {
-            Mapping::Undecided | Mapping::Invocations { .. } if is_scan => Mapping::Groups { size },
-            Mapping::Undecided => Mapping::Invocations { width: 32, height: size / 32 },
-            mapping => mapping,
-        };
-        if matches!(fork.mapping, Mapping::Invocations { .. }) {
+        if as_fork(func, inst).is_some_and(|fork| matches!(fork.mapping, Mapping::Invocations { .. })) {
             unforkify_within(func, func.body_of(inst));
         }
+    }
+}
+
+/// Gives the usual mapping to each outermost fork that has none that it can use.
+pub fn map_rest(func: &mut Function, target: &Target) -> bool {
+    let mut changed = false;
+    for inst in outermost_forks(func, func.body) {
+        let usual = default_mapping(func, inst, target);
+        let Op::Fork(Fork { mapping, .. }) = &mut func[inst].op else { unreachable!("it is a fork") };
+        if matches!((*mapping, usual), (Mapping::Undecided, _) | (Mapping::Invocations { .. }, Mapping::Groups { .. }))
+        {
+            (*mapping, changed) = (usual, true);
+        }
+    }
+    changed
+}
+
+/// Invocations, but for a scan, which only a group can run.
+pub fn default_mapping(func: &Function, fork: InstId, target: &Target) -> Mapping {
+    let size = target.group_size(256);
+    match prefixes(func, fork).is_empty() {
+        true => Mapping::Invocations { width: 32, height: size / 32 },
+        false => Mapping::Groups { size },
     }
 }
 

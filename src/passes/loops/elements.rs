@@ -4,7 +4,7 @@
 //! Likewise within one round, so that stores under branches become one store of a chosen value.
 
 use crate::analysis::effects::{all_accesses, written_by};
-use crate::analysis::nests::innermost_first;
+use crate::analysis::nests::{innermost_first, is_in_kernel};
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
 use crate::passes::scalar::mem2reg;
@@ -16,7 +16,10 @@ pub fn promote_elements(func: &mut Function) -> bool {
     let mut changed = false;
     // Outermost first, so that an element is kept for as long as it can be.
     for inst in innermost_first(func, &func[func.body].insts).into_iter().rev() {
-        if matches!(func[inst].op, Op::For | Op::While) && !func.holds(inst, Op::is_parallel) {
+        if matches!(func[inst].op, Op::For | Op::While)
+            && !func.holds(inst, Op::is_parallel)
+            && !is_in_kernel(func, inst)
+        {
             for array in written_by(func, inst) {
                 let span = fixed_elements(func, &[inst], array).map(|elements| (vec![inst], elements));
                 let found = span.or_else(|| branching_span(func, inst, array));

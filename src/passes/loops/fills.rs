@@ -2,7 +2,7 @@
 //! a branch that stores on one side alone stores the fill's value on the other.
 
 use crate::analysis::effects::{Access, all_accesses};
-use crate::analysis::nests::counts;
+use crate::analysis::nests::{counts, is_in_kernel};
 use crate::analysis::ranges::Ranges;
 use crate::diagnostic::Diagnostic;
 use crate::ir::*;
@@ -10,21 +10,27 @@ use crate::passes::Outcome;
 
 pub fn remove_fills(func: &mut Function) -> bool {
     let fills: Vec<InstId> = func.walk(func.body).filter(|&inst| func[inst].op == Op::Fill).collect();
-    fills.into_iter().filter(|&fill| remove_fill(func, fill).is_ok()).count() > 0
+    fills.into_iter().filter(|&fill| remove_fill(func, fill, true).is_ok()).count() > 0
 }
 
-pub fn remove_fill(func: &mut Function, fill: InstId) -> Outcome {
+/// Refuses unless no element keeps the fill's value, or is read while it has it.
+pub fn remove_needless_fill(func: &mut Function, fill: InstId) -> Outcome {
+    remove_fill(func, fill, false)
+}
+
+fn remove_fill(func: &mut Function, fill: InstId, may_mend: bool) -> Outcome {
     let (array, value) = (func[fill].args[0], func[fill].args[1]);
     let mut cover = Cover::new(func, array, fill);
     let later = &func[func[fill].parent].insts[func.place_of(fill) + 1..];
-    if !cover.writes_all(later, &vec![None; func.shape(array).len()]) {
+    let is_covered = cover.writes_all(later, &vec![None; func.shape(array).len()]);
+    let read = cover.loads.first().map(|&load| (load, "this reads it first"));
+    let gap = cover.gaps.first().and_then(|gap| Some((func[gap.0].owner?, "one side of this leaves an element alone")));
+    if !is_covered || !may_mend && read.or(gap).is_some() {
         let name = &func.array(array).expect("it is an array").name;
         let error = Diagnostic::error(format!("`{name}` is not proved to be written whole before it is read"));
         let error = error.label(func[fill].origin.span, "it is filled here");
-        return Err(cover
-            .obstacle
-            .into_iter()
-            .fold(error, |error, at| error.label(func[at].origin.span, "this may leave or see the fill")));
+        let obstacle = read.or(gap).or(cover.obstacle.map(|at| (at, "this may leave or see the fill")));
+        return Err(obstacle.into_iter().fold(error, |error, (at, why)| error.label(func[at].origin.span, why)));
     }
     let Cover { loads, gaps, .. } = cover;
     loads.into_iter().for_each(|load| func.replace(load, |_| [value][..].into()));
@@ -58,6 +64,7 @@ pub fn narrow_scopes(func: &mut Function) -> bool {
             let mut cover = None;
             matches!(func[outer].op, Op::For | Op::While)
                 && !func.is_defined_in(array, outer)
+                && !is_in_kernel(func, outer)
                 && users.iter().all(|&user| func.ancestors(user).any(|holder| holder == outer))
                 && cover
                     .insert(Cover::new(func, array, outer))

@@ -4,7 +4,7 @@
 //! a sub-array. What is left, such as `a = step(a)` in a loop, becomes an exchange of buffers or a real copy later.
 
 use crate::analysis::effects::{Access, accesses};
-use crate::analysis::nests::is_in_fork;
+use crate::analysis::nests::{is_in_fork, is_in_kernel};
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
 
@@ -82,9 +82,12 @@ impl Uses {
 
     /// Whether every access to the array can be turned into one to a sub-array.
     fn can_move(&self, func: &Function, array: ValueId, onto: &Place) -> bool {
+        let layout = |array| func.array(array).map(|decl| decl.padded_axis);
         self.by_array[array].iter().all(|&(inst, _)| match func[inst].op {
             Op::Call(_) => onto.indices.is_empty() && !func[inst].args.contains(&onto.array),
             Op::Fill => onto.indices.is_empty(),
+            // A kernel may rely on the layout.
+            _ if is_in_kernel(func, inst) => onto.indices.is_empty() && layout(array) == layout(onto.array),
             _ => true,
         })
     }

@@ -4,6 +4,7 @@
 //! stay, since the loop may run no round. Nothing leaves a kernel.
 
 use crate::analysis::effects::{const_place, written_by};
+use crate::analysis::host::is_host_op;
 use crate::ir::*;
 
 pub fn hoist_invariants(func: &mut Function) -> bool {
@@ -40,6 +41,26 @@ fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastS
             }
         }
     }
+    changed
+}
+
+/// Moves all arithmetic on the sizes alone to the start of the function.
+pub fn lift_size_arithmetic(func: &mut Function) -> bool {
+    let mut known: FastSet<ValueId> = func[func.body].params[..func.size_count].iter().copied().collect();
+    let (mut lifted, mut regions) = (FastSet::default(), FastSet::default());
+    for inst in func.walk(func.body) {
+        let is_known = |arg: &ValueId| known.contains(arg) || func.as_const(*arg).is_some();
+        if is_host_op(func, inst) && func[inst].args.iter().all(is_known) {
+            known.insert(func[inst].results[0]);
+            lifted.insert(inst);
+            regions.insert(func[inst].parent);
+        }
+    }
+    let body = func.body;
+    let changed = !lifted.iter().eq(func[body].insts.iter().take(lifted.len()));
+    regions.into_iter().for_each(|region| func[region].insts.retain(|inst| !lifted.contains(inst)));
+    let rest = std::mem::take(&mut func[body].insts);
+    lifted.into_iter().chain(rest).for_each(|inst| Builder::new(func, body).push(inst));
     changed
 }
 

@@ -6,6 +6,7 @@ pub mod hoist;
 pub mod hoist_checks;
 pub mod inline;
 pub mod mem2reg;
+pub mod outline;
 pub mod simplify;
 pub mod unroll;
 

@@ -2,7 +2,7 @@
 
 use super::clean_up;
 use super::mem2reg::const_indices;
-use crate::analysis::nests::sole_inner_loop;
+use crate::analysis::nests::{as_fork, is_settled, sole_inner_loop};
 use crate::ir::*;
 use crate::passes::{Outcome, refusal};
 
@@ -76,11 +76,13 @@ pub fn unroll_short_loops(func: &mut Function) -> bool {
 }
 
 fn is_short(func: &Function, inst: InstId, size: usize) -> bool {
-    let rounds = const_counts(func, inst).map_or(usize::MAX, |counts| counts.iter().product());
+    // A fork of several dimensions is as short as the loops that it was made of.
+    let rounds = const_counts(func, inst).and_then(|counts| counts.into_iter().max()).unwrap_or(usize::MAX);
+    let is_mapped = as_fork(func, inst).is_some_and(|fork| fork.mapping != Mapping::Undecided);
     let holds_loops = func.walk(func.body_of(inst)).any(|inner| func[inner].op.is_loop());
     let is_nested = func.ancestors(inst).any(|outer| func[outer].op.is_loop());
     match (holds_loops, is_nested) {
-        _ if func[inst].op != Op::For => false,
+        _ if is_mapped || is_settled(func, inst) => false,
         (false, true) => rounds <= 32 && size <= 2048,
         (false, false) => rounds <= 16 && size <= 512,
         // Levels of a pyramid, say. A loop over planes is better left to become a dimension of the fork.

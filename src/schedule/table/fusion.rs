@@ -9,9 +9,9 @@ pub const COMMANDS: &[Entry] = &[
     command("complete-domains", &[], "Extends a fork that writes all but the borders of a freshly filled or copied array to the whole of it.",
         Whole(|func, _| fusion::complete::complete_domains(func))),
     command("rename-arrays", &[], "Gives each version of an array that is overwritten whole a variable of its own.",
-        Whole(|func, _| fusion::rename::rename_arrays(func))),
+        Whole(|func, _| fusion::rename::rename_arrays(func))).after_inlining(),
     command("factor-filters", &[], "Splits a constant integer filter that is a column times a row into a stage for each.",
-        Whole(|func, _| fusion::factor::factor_filters(func))),
+        Whole(|func, _| fusion::factor::factor_filters(func))).after_inlining(),
     command("fork-fuse", &[], "Makes one fork of several whose iterations pair up.",
         Action::Loops(|func, forks, _| {
             forks.windows(2).try_for_each(|pair| fusion::merge::merge(func, pair[0], pair[1]))?;
@@ -24,15 +24,15 @@ pub const COMMANDS: &[Entry] = &[
             loops.split_first().into_iter().map(|(&fork, consumers)| fusion::recompute::recompute_for(func, fork, consumers)).collect()
         })),
     command("unroll-by", &[Int("factor", 2, 64)], "Unrolls a counted loop by a factor, so that the forks of several rounds can be fused.",
-        Loop(|func, inst, call| fusion::time_steps::unroll_by(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))),
+        Loop(|func, inst, call| fusion::time_steps::unroll_by(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))).across_calls(),
     command("fuse-strips", &[Int("columns", 1, 4), Bool("keep")],
         "Makes one kernel of stencil stages, in which lanes of so many columns slide down the rows, and may `keep` their neighbours' values.",
         Action::Loops(|func, forks, call| {
             let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1) };
             shapes::stencil::fuse_stencils(func, forks, Some(shape), call.target).map(Vec::from_iter)
-        })),
+        })).after_inlining(),
     command("fuse-bands", &[], "Makes one kernel of separable stencil stages, in which whole groups slide down the rows.",
-        Action::Loops(|func, forks, call| shapes::bands::fuse_bands(func, forks, call.target).map(|()| Vec::new()))),
+        Action::Loops(|func, forks, call| shapes::bands::fuse_bands(func, forks, call.target).map(|()| Vec::new()))).after_inlining(),
     command("fuse-tiles", &[], "Makes one fork of stencil stages, in which each group runs them on a tile in shared memory.",
-        Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))),
+        Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))).after_inlining(),
 ];

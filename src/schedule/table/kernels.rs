@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::analysis::nests::as_fork;
+use crate::passes::kernel::spread;
 use crate::passes::shapes;
 
 #[rustfmt::skip]
@@ -13,10 +14,10 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, call| {
             group_size(func, inst, call.int(1), call)?;
             shapes::rows::keep_rows(func, inst, [0, 1, 2].map(|place| call.int(place)), call.target).map(|()| vec![inst])
-        })),
+        })).after_inlining(),
     command("tile-contraction", &[Int("side", 4, 8), Int("tiles", 1, MANY)],
         "Gives a fork like a matrix product a version, for at least so many tiles, in which an invocation has `side * side` results.",
-        Loop(|func, inst, call| shapes::contraction::tile_contraction(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))),
+        Loop(|func, inst, call| shapes::contraction::tile_contraction(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))).after_inlining(),
     command("map-invocations", &[Int("width", 1, 1024), Int("height", 1, 1024)],
         "Makes a fork's iterations invocations, in groups that span `width` of its last dimension and `height` of the others.",
         Loop(|func, inst, call| {
@@ -25,9 +26,11 @@ pub const COMMANDS: &[Entry] = &[
                 return Err(refusal(func, inst, "a group's width and height must be powers of two"));
             }
             set_mapping(func, inst, Mapping::Invocations { width, height })
-        })),
+        })).across_calls(),
     command("map-groups", &[Int("size", 1, 1024)], "Makes a fork's iterations groups, whose invocations share the forks inside it.",
-        Loop(|func, inst, call| set_mapping(func, inst, Mapping::Groups { size: group_size(func, inst, call.int(0), call)? }))),
+        Loop(|func, inst, call| set_mapping(func, inst, Mapping::Groups { size: group_size(func, inst, call.int(0), call)? }))).across_calls(),
+    command("map-rest", &[], "Gives the outermost forks that have no mapping the usual one.",
+        Whole(|func, call| spread::map_rest(func, call.target))).after_inlining(),
 ];
 
 fn set_mapping(func: &mut Function, inst: InstId, mapping: Mapping) -> Outcome<Vec<InstId>> {

@@ -1,4 +1,4 @@
-//! Commands that make forks, and find more parallelism in them.
+//! Commands that find parallelism where plain forks do not.
 
 use super::*;
 use crate::passes::forks::forkify::{Allowed, forkify};
@@ -9,9 +9,7 @@ use crate::passes::loops;
 #[rustfmt::skip]
 pub const COMMANDS: &[Entry] = &[
     command("expand-copies", &[], "Makes forks of fills, and of the copies that cannot share a buffer.",
-        Whole(|func, _| expand_copies::expand_copies(func))),
-    command("forkify", &[], "Makes forks of the counted loops whose rounds are proved independent, but for reductions.",
-        EveryLoop(|func, inst, _| func[inst].op == Op::For && forkify(func, inst, Allowed::default()).is_ok())),
+        Whole(|func, _| expand_copies::expand_copies(func))).after_inlining(),
     command("forkify-shared", &[], "Makes a fork of a loop that has running totals, or accumulates into elements that rounds share.",
         Loop(|func, inst, call| forkify(func, inst, everything(call)).map(|()| vec![inst]))),
     command("order-scatter", &[], "Makes a fork of a loop whose stores may collide, after a loop that finds the last store to each element.",
@@ -26,28 +24,26 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, _| loops::fission::split_off_part(func, inst).map(|front| vec![front, inst]))),
     command("interchange", &[], "Moves a fork out of the sequential loop around it.",
         Loop(|func, inst, _| loops::interchange::interchange(func, inst).map(Vec::from))),
-    command("fork-coalesce", &[], "Makes one fork of directly nested ones.",
-        EveryLoop(|func, inst, _| coalesce::coalesce(func, inst))),
     command("store-terms", &[], "Makes a fork store its terms, for a second one to reduce.",
-        Loop(|func, inst, _| fission::split_off_reduce(func, inst).map(|bottom| vec![inst, bottom]))),
+        Loop(|func, inst, _| fission::split_off_reduce(func, inst).map(|bottom| vec![inst, bottom]))).after_inlining(),
     command("split-reduce", &[Int("wanted", 1, MANY), Int("least", 1, MANY), Bool("interleaved")],
         "Cuts the reduction inside a fork into shares of at least `least` terms, to give about `wanted` iterations.",
         Loop(|func, inst, call| {
             let sharing = Sharing { wanted: call.int(0), least_terms: call.int(1), is_interleaved: call.bool(2) };
             split_reduce::split_reduce(func, inst, sharing).map(|first| vec![first, inst])
-        })),
+        })).after_inlining(),
     command("split-scan", &[Int("size", 1, 1024)], "Cuts a scan into runs for groups of this size.",
         Loop(|func, inst, call| {
             let size = group_size(func, inst, call.int(0), call)?;
             split_scan::split_into_runs(func, inst, size).map(|first| vec![first, inst])
-        })),
+        })).after_inlining(),
     command("scan-separately", &[], "Makes a scan store its terms, for a second fork to scan.",
-        Loop(|func, inst, _| split_scan::scan_separately(func, inst).map(|[terms, scan]| vec![terms, scan, inst]))),
+        Loop(|func, inst, _| split_scan::scan_separately(func, inst).map(|[terms, scan]| vec![terms, scan, inst]))).after_inlining(),
     command("version-by-size", &[Int("outer", 1, MANY), Int("inner", 0, MANY)],
         "Gives a fork a copy for when it has fewer than `outer` iterations and a loop in it has at least `inner`.",
         Loop(|func, inst, call| version::version_by_size(func, inst, call.int(0), call.int(1)).map(|copy| vec![copy, inst]))),
     command("privatize", &[], "Gives each group its own copy, in shared memory, of the small arrays that a fork only updates or looks up.",
-        Loop(|func, inst, call| privatize::privatize(func, inst, call.target).map(Vec::from_iter))),
+        Loop(|func, inst, call| privatize::privatize(func, inst, call.target).map(Vec::from_iter))).after_inlining(),
 ];
 
 fn everything<'a>(call: &Call<'a>) -> Allowed<'a> {
