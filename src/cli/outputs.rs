@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -25,7 +26,11 @@ pub struct Output {
 }
 
 /// Checks that each result, of these shapes, can be written to its path.
-pub fn prepare(paths: &[PathBuf], signature: &Signature, shapes: &[Vec<usize>]) -> Result<Vec<Output>, Diagnostic> {
+pub fn prepare(
+    paths: &[PathBuf],
+    signature: &Signature,
+    shapes: &[impl Deref<Target = [usize]>],
+) -> Result<Vec<Output>, Diagnostic> {
     if !paths.is_empty() && paths.len() != shapes.len() {
         let (results, given) = (terminal::count(shapes.len() as u64, "result"), paths.len());
         return Err(Diagnostic::error(format!(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Scalar;
+use crate::{DeviceArray, Result, Scalar};
 
 /// A Rust type that is one of the element types.
 pub trait Element: bytemuck::NoUninit + sealed::Sealed {
@@ -10,8 +10,9 @@ pub trait Element: bytemuck::NoUninit + sealed::Sealed {
 }
 
 mod sealed {
-    pub trait Sealed {
+    pub trait Sealed: Sized {
         fn read(bytes: &[u8]) -> Self;
+        fn download(array: &crate::DeviceArray) -> crate::Result<Vec<Self>>;
     }
 }
 
@@ -24,6 +25,10 @@ macro_rules! numbers {
         impl sealed::Sealed for $number {
             fn read(bytes: &[u8]) -> Self {
                 bytemuck::pod_read_unaligned(bytes)
+            }
+
+            fn download(array: &DeviceArray) -> Result<Vec<Self>> {
+                array.to_vec()
             }
         }
     )*};
@@ -39,6 +44,10 @@ impl Element for bool {
 impl sealed::Sealed for bool {
     fn read(bytes: &[u8]) -> Self {
         bytes[0] != 0
+    }
+
+    fn download(array: &DeviceArray) -> Result<Vec<Self>> {
+        Ok(array.download()?.bytes.into_iter().map(|byte| byte != 0).collect())
     }
 }
 

@@ -22,11 +22,14 @@ mod array;
 mod device;
 mod error;
 mod file;
+mod interop;
 mod layout;
 pub mod plan;
 mod program;
 mod scalar;
+mod scratch;
 mod trace;
+mod typed;
 
 pub use argument::Argument;
 pub use array::{Array, Element};
@@ -37,6 +40,7 @@ pub use device::{
 };
 pub use error::{Error, Result};
 pub use half::f16;
-pub use program::{Benchmark, KernelTime, Pending, Program, Recorded};
+pub use program::{Benchmark, Embedded, KernelTime, Pending, Program, Recorded};
 pub use scalar::Scalar;
 pub use trace::{KernelUse, MemoryLimits, Summary};
+pub use typed::{OnDevice, Results, View};

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
 use ash::vk;
 use smallvec::SmallVec;
@@ -10,6 +9,7 @@ use smallvec::SmallVec;
 use super::{Batch, Device, Memory, Place, Submission};
 use crate::array::dense_bytes;
 use crate::layout::{Layout, buffer_bytes};
+use crate::scratch::Scratch;
 use crate::trace::{self, Command, Slot};
 use crate::{Argument, Array, Element, Error, Result, Scalar};
 
@@ -19,7 +19,7 @@ const CHUNK_BYTES: u64 = 4 << 20;
 /// An array that stays on its device, to go from one call into the next with no transfer.
 pub struct DeviceArray {
     pub(crate) device: Device,
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) memory: Memory,
     pub(crate) scalar: Scalar,
     pub(crate) shape: SmallVec<[usize; 4]>,
     pub(crate) layout: Layout,
@@ -99,7 +99,7 @@ impl Device {
                 "a buffer for `{scalar}{shape:?}` needs {bytes} bytes at a multiple of {alignment}, but has {range:?}"
             )));
         }
-        let memory = Arc::new(Memory::foreign(buffer, range.start, bytes));
+        let memory = Memory::foreign(buffer, range.start, bytes);
         Ok(DeviceArray { device: self.clone(), memory, scalar, shape: shape.into(), layout })
     }
 
@@ -112,7 +112,7 @@ impl Device {
     }
 
     /// Lays out dense bytes in new device memory. The layout must be within the device's limits.
-    pub(crate) fn write(&self, dense: &[u8], layout: Layout) -> Result<Arc<Memory>> {
+    pub(crate) fn write(&self, dense: &[u8], layout: Layout) -> Result<Memory> {
         self.context().ensure_alive()?;
         let fill = |target: &mut [u8], range: Range<u64>| {
             layout.runs(range).for_each(|(at, run)| target[at..][..run.len()].copy_from_slice(&dense[run]));
@@ -120,21 +120,20 @@ impl Device {
         let mut memory = self.allocate(Place::Device, buffer_bytes(layout.bytes()) as u64)?;
         if let Some(target) = memory.mapped_mut().filter(|_| !self.shared.always_stage) {
             fill(target, 0..layout.bytes() as u64);
-            return Ok(Arc::new(memory));
+            return Ok(memory);
         }
-        let memory = Arc::new(memory);
         let mut previous = None;
         for range in chunks(layout) {
             let mut staging = self.allocate(Place::Host, range.end - range.start)?;
             fill(staging.mapped_mut().expect("host memory is mapped"), range.clone());
-            let copy = self.start_copy((&memory, range.start), (&Arc::new(staging), 0), range.end - range.start)?;
+            let copy = self.start_copy((&memory, range.start), (&staging, 0), range.end - range.start)?;
             previous.replace(copy).map(Submission::wait).transpose()?;
         }
         previous.map(Submission::wait).transpose()?;
         Ok(memory)
     }
 
-    fn read(&self, memory: &Arc<Memory>, layout: Layout, dense: &mut [u8]) -> Result<()> {
+    pub(crate) fn read(&self, memory: &Memory, layout: Layout, dense: &mut [u8]) -> Result<()> {
         self.context().ensure_alive()?;
         let mut take = |source: &[u8], range: Range<u64>| {
             layout.runs(range).for_each(|(at, run)| dense[run.clone()].copy_from_slice(&source[at..][..run.len()]));
@@ -144,7 +143,7 @@ impl Device {
             return Ok(());
         }
         let start = |range: Range<u64>| {
-            let staging = Arc::new(self.allocate(Place::Host, range.end - range.start)?);
+            let staging = self.allocate(Place::Host, range.end - range.start)?;
             Ok((self.start_copy((&staging, 0), (memory, range.start), range.end - range.start)?, staging, range))
         };
         let mut copies = chunks(layout).map(start);
@@ -157,12 +156,12 @@ impl Device {
         Ok(())
     }
 
-    fn start_copy(&self, to: (&Arc<Memory>, u64), from: (&Arc<Memory>, u64), bytes: u64) -> Result<Submission> {
+    fn start_copy(&self, to: (&Memory, u64), from: (&Memory, u64), bytes: u64) -> Result<Submission> {
         assert!(to.1 + bytes <= to.0.span.bytes && from.1 + bytes <= from.0.span.bytes);
-        let commands = vec![Command::copy((Slot(0), to.1), (Slot(1), from.1), bytes)];
-        let batch = Batch { commands, spans: vec![Some(to.0.span), Some(from.0.span)], ..Batch::default() };
+        let commands = Scratch::from_iter([Command::copy((Slot(0), to.1), (Slot(1), from.1), bytes)]);
+        let batch = Batch::new(commands, Scratch::from_iter([Some(to.0.span), Some(from.0.span)]));
         // SAFETY: the copy was just found to stay within the two spans, whose memory is given.
-        unsafe { self.submit(batch, vec![to.0.clone(), from.0.clone()], None) }
+        unsafe { self.submit(batch, Scratch::from_iter([to.0.clone(), from.0.clone()]), None) }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Buffers, and the pool that lends them.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
@@ -44,10 +43,11 @@ pub(crate) struct Span {
     pub address: Option<u64>,
 }
 
-/// A buffer on loan from the pool, or one of the caller's.
+/// A buffer on loan from the pool, or one of the caller's. Clones share it, and the last gives it back.
+#[derive(Clone)]
 pub(crate) struct Memory {
     pub span: Span,
-    loan: Option<(Buffer, Arc<Pool>)>,
+    loan: Option<(Arc<Buffer>, Arc<Pool>)>,
 }
 
 impl Memory {
@@ -61,9 +61,10 @@ impl Memory {
         buffer.allocation.mapped_slice()
     }
 
+    /// As [`Memory::mapped`], and only while it has no clone.
     pub fn mapped_mut(&mut self) -> Option<&mut [u8]> {
         let (buffer, _) = self.loan.as_mut().filter(|(buffer, _)| buffer.is_for_host())?;
-        buffer.allocation.mapped_slice_mut()
+        Arc::get_mut(buffer)?.allocation.mapped_slice_mut()
     }
 }
 
@@ -141,8 +142,8 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    /// Each with the time at which it came back.
-    idle: BTreeMap<Key, (u64, Buffer)>,
+    /// In the order of their keys, each with the time at which it came back. A tree would allocate as they come and go.
+    idle: Vec<(u64, Arc<Buffer>)>,
     clock: u64,
     usage: MemoryUse,
     peak_used_bytes: u64,
@@ -157,10 +158,10 @@ impl Pool {
     pub fn take(self: &Arc<Self>, place: Place, bytes: u64) -> Result<Memory> {
         let class = size_class(bytes).min(self.context.physical.info.limits.buffer_bytes).max(bytes);
         let mut state = lock(&self.state);
-        let of_class = Key { place, bytes: class, id: 0 }..=Key { place, bytes: class, id: u64::MAX };
-        let buffer = match state.idle.range(of_class).next() {
-            Some((&key, _)) => state.remove(key),
-            None => self.create(&mut state, place, class)?,
+        let first = state.idle.get(state.place_of(Key { place, bytes: class, id: 0 })).map(|(_, buffer)| buffer.key);
+        let buffer = match first.filter(|key| (key.place, key.bytes) == (place, class)) {
+            Some(key) => state.remove(key),
+            None => Arc::new(self.create(&mut state, place, class)?),
         };
         state.usage.used_bytes += class;
         state.peak_used_bytes = state.peak_used_bytes.max(state.usage.used_bytes);
@@ -182,12 +183,16 @@ impl Pool {
         Ok(buffer)
     }
 
-    fn give_back(&self, buffer: Buffer) {
+    fn give_back(&self, buffer: Arc<Buffer>) {
         let state = &mut *lock(&self.state);
+        if Arc::strong_count(&buffer) > 1 {
+            // Under the lock, so that of two holders that let go at once, one finds itself the last.
+            return drop(buffer);
+        }
         state.usage.used_bytes -= buffer.key.bytes;
         state.usage.idle_bytes += buffer.key.bytes;
         state.clock += 1;
-        state.idle.insert(buffer.key, (state.clock, buffer));
+        state.idle.insert(state.place_of(buffer.key), (state.clock, buffer));
     }
 
     pub fn trim(&self) {
@@ -202,16 +207,20 @@ impl Pool {
 }
 
 impl State {
-    fn remove(&mut self, key: Key) -> Buffer {
+    fn place_of(&self, key: Key) -> usize {
+        self.idle.partition_point(|(_, buffer)| buffer.key < key)
+    }
+
+    fn remove(&mut self, key: Key) -> Arc<Buffer> {
         self.usage.idle_bytes -= key.bytes;
-        self.idle.remove(&key).expect("the buffer is idle").1
+        self.idle.remove(self.place_of(key)).1
     }
 
     fn shrink_to(&mut self, idle_bytes: u64) {
         if self.usage.idle_bytes <= idle_bytes && self.idle.len() <= SPARE_BUFFERS {
             return;
         }
-        let mut by_age: Vec<(u64, Key)> = self.idle.iter().map(|(&key, &(time, _))| (time, key)).collect();
+        let mut by_age: Vec<(u64, Key)> = self.idle.iter().map(|(time, buffer)| (*time, buffer.key)).collect();
         by_age.sort_unstable();
         for (_, key) in by_age {
             if self.usage.idle_bytes > idle_bytes || self.idle.len() > SPARE_BUFFERS {

@@ -11,6 +11,7 @@ mod pipeline;
 mod record;
 mod submit;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -19,8 +20,8 @@ use ash::vk;
 use etcetera::BaseStrategy;
 
 pub use self::array::DeviceArray;
-pub(crate) use self::context::unique_id;
-use self::context::{Context, Logical, lock};
+use self::context::{Context, Logical};
+pub(crate) use self::context::{lock, unique_id};
 use self::info::Physical;
 pub use self::info::{DeviceInfo, DeviceKind};
 use self::instance::Instance;
@@ -34,6 +35,7 @@ use self::submit::Frame;
 pub(crate) use self::submit::Submission;
 use crate::layout::Layout;
 use crate::plan::{Capabilities, Feature, Kernel, STATUS_WORDS, list};
+use crate::program::{Large, Loaded};
 use crate::{Error, Result};
 
 /// An open Vulkan device. Clones share it, and it closes when the last clone, program and array are gone.
@@ -48,10 +50,14 @@ struct Shared {
     /// Recordings that are not running, the most recently used last.
     frames: Mutex<Vec<Frame>>,
     /// Status buffers that hold zeros. A call that succeeds leaves its own so, which saves the next one a fill.
-    statuses: Mutex<Vec<Arc<Memory>>>,
+    statuses: Mutex<Vec<Memory>>,
+    embedded: Mutex<EmbeddedPlans>,
     pipeline_cache: Option<PathBuf>,
     always_stage: bool,
 }
+
+/// By the address and the count of their files.
+type EmbeddedPlans = BTreeMap<(usize, usize), (Arc<Loaded>, Option<Arc<Large>>)>;
 
 /// Which device to open.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -155,8 +161,8 @@ impl Device {
     }
 
     fn new(context: Arc<Context>, DeviceOptions { pipeline_cache, always_stage, .. }: DeviceOptions) -> Device {
-        let (pool, frames, statuses) = (Pool::new(context.clone()), Mutex::default(), Mutex::default());
-        Device { shared: Arc::new(Shared { context, pool, frames, statuses, pipeline_cache, always_stage }) }
+        let (pool, (frames, statuses, embedded)) = (Pool::new(context.clone()), Default::default());
+        Device { shared: Arc::new(Shared { context, pool, frames, statuses, embedded, pipeline_cache, always_stage }) }
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -182,6 +188,10 @@ impl Device {
         &self.shared.context
     }
 
+    pub(crate) fn embedded(&self) -> &Mutex<EmbeddedPlans> {
+        &self.shared.embedded
+    }
+
     pub(crate) fn allocate(&self, place: Place, bytes: u64) -> Result<Memory> {
         self.shared.pool.take(place, bytes)
     }
@@ -195,13 +205,13 @@ impl Device {
         Pipeline::new(self.context(), kernel, self.shared.pipeline_cache.as_deref())
     }
 
-    pub(crate) fn take_status(&self) -> Result<Arc<Memory>> {
+    pub(crate) fn take_status(&self) -> Result<Memory> {
         let idle = lock(&self.shared.statuses).pop();
         idle.map_or_else(|| self.write(&[0; 4 * STATUS_WORDS], Layout::dense(4 * STATUS_WORDS as u64)), Ok)
     }
 
     /// The buffer must hold zeros, and be in use by nothing.
-    pub(crate) fn return_status(&self, status: Arc<Memory>) {
+    pub(crate) fn return_status(&self, status: Memory) {
         lock(&self.shared.statuses).push(status);
     }
 }

@@ -14,6 +14,7 @@ use super::pipeline::{Pipeline, descriptor_type};
 use crate::Result;
 use crate::array::little_endian;
 use crate::plan::{Access, GRID_WIDTH, STATUS_WORDS, UNIFORM_BYTES};
+use crate::scratch::Scratch;
 use crate::trace::{Barrier, Command, Slot, Stages, place_barriers};
 
 const FETCHED_AT: usize = (4 * STATUS_WORDS).next_multiple_of(8);
@@ -43,14 +44,18 @@ pub(crate) struct Batch {
     /// Tells apart the programs whose kernels the commands name.
     pub program: u64,
     /// By slot.
-    pub spans: Vec<Option<Span>>,
+    pub spans: Scratch<Option<Span>>,
     pub status: Option<Slot>,
     pub fetch: Option<Slot>,
     pub timing: Timing,
-    pub commands: Vec<Command>,
+    pub commands: Scratch<Command>,
 }
 
 impl Batch {
+    pub fn new(commands: Scratch<Command>, spans: Scratch<Option<Span>>) -> Batch {
+        Batch { program: 0, spans, status: None, fetch: None, timing: Timing::None, commands }
+    }
+
     fn span(&self, slot: Slot) -> Span {
         self.spans[slot.index()].expect("each slot in use has memory")
     }

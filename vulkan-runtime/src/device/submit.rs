@@ -10,6 +10,7 @@ use super::context::{Context, Owned, lock};
 use super::record::{Batch, Pipelines, Receipt, Recorder};
 use super::{Device, DeviceKind, Memory};
 use crate::Result;
+use crate::scratch::Scratch;
 
 /// How many recordings a device keeps.
 const IDLE_FRAMES: usize = 32;
@@ -63,7 +64,7 @@ impl Frame {
 pub(crate) struct Submission {
     frame: Option<Frame>,
     device: Device,
-    _uses: (Vec<Arc<Memory>>, Option<Arc<Pipelines>>),
+    _uses: (Scratch<Memory>, Option<Arc<Pipelines>>),
 }
 
 impl Device {
@@ -73,7 +74,7 @@ impl Device {
     pub(crate) unsafe fn submit(
         &self,
         batch: Batch,
-        memory: Vec<Arc<Memory>>,
+        memory: Scratch<Memory>,
         pipelines: Option<Arc<Pipelines>>,
     ) -> Result<Submission> {
         let context = self.context();

@@ -1,21 +1,27 @@
 //! Matches named arguments to a signature, and works out the sizes.
 
+use smallvec::SmallVec;
+
 use super::failure::length_fault;
 use super::{Expr, MAX_LENGTH, Operator, Param, Signature, ValueType, list};
 use crate::array::little_endian;
 use crate::{Argument, Error, Result};
 
+/// A call allocates nothing for this many sizes or parameters.
+type Few<T> = SmallVec<[T; 16]>;
+type Shape = SmallVec<[usize; 4]>;
+
 /// What the arguments of one call come to. Shapes end with an axis for the lanes of a vector.
 #[derive(Clone, Debug)]
 pub struct Binding<'a> {
     /// One for each size.
-    pub sizes: Vec<u32>,
+    pub sizes: Few<u32>,
     /// The bits of each lane of each parameter that has no axes.
-    pub scalars: Vec<u64>,
+    pub scalars: SmallVec<[u64; 32]>,
     /// One for each parameter, defaults included.
-    pub arguments: Vec<Argument<'a>>,
+    pub arguments: Few<Argument<'a>>,
     /// The shape of each result.
-    pub results: Vec<Vec<usize>>,
+    pub results: SmallVec<[Shape; 8]>,
 }
 
 impl Signature {
@@ -37,6 +43,21 @@ impl Signature {
     /// The sizes that these arguments settle, one for each size. Any argument may be left out.
     pub fn infer_sizes(&self, given: &[(&str, Argument)]) -> Result<Vec<Option<u32>>> {
         Ok(Binder::new(self, given)?.sizes.iter().map(|known| known.map(|known| known.value)).collect())
+    }
+
+    /// The places of the sizes that a call must give by name even if it gives every argument.
+    pub fn named_sizes(&self) -> Vec<usize> {
+        // Which sizes can be solved for does not depend on the values of the others, unless those are 0 or 1.
+        let known = |value| Some(Known { value, origin: Origin::Given });
+        let sizes = self.sizes.iter().map(|size| size.fixed.and_then(known)).collect();
+        let (mut binder, mut named) = (Binder { signature: self, sizes, arguments: Few::new() }, Vec::new());
+        loop {
+            let lengths = || self.params.iter().flat_map(|param| &param.ty.axes);
+            let solved = lengths().find_map(|length| binder.as_line(length).filter(|line| line.slope != 0)?.size);
+            let Some(size) = solved.or_else(|| binder.sizes.iter().position(Option::is_none)) else { return named };
+            named.extend(solved.is_none().then_some(size));
+            binder.sizes[size] = known(1009 + 2 * size as u32);
+        }
     }
 
     /// What messages call the result at this place.
@@ -64,8 +85,8 @@ enum Origin<'a> {
 
 struct Binder<'a> {
     signature: &'a Signature,
-    sizes: Vec<Option<Known<'a>>>,
-    arguments: Vec<Option<Argument<'a>>>,
+    sizes: Few<Option<Known<'a>>>,
+    arguments: Few<Option<Argument<'a>>>,
 }
 
 impl<'a> Binder<'a> {
@@ -168,14 +189,14 @@ impl<'a> Binder<'a> {
 
     fn finish(self) -> Result<Binding<'a>> {
         let signature = self.signature;
-        let mut sizes = Vec::with_capacity(self.sizes.len());
+        let mut sizes = Few::new();
         for (size, known) in signature.sizes.iter().zip(&self.sizes) {
             let Some(known) = known else {
                 return refuse(format!("missing size `{}`: no argument fixes it, so give it by name", size.name));
             };
             sizes.push(known.value);
         }
-        let vars: Vec<i128> = sizes.iter().map(|&size| size.into()).collect();
+        let vars: Few<i128> = sizes.iter().map(|&size| size.into()).collect();
         for (param, axis, length, actual) in self.axes() {
             let wanted = self.length(length, &vars, || format!("`{}`", param.name))?;
             if wanted != actual {
@@ -185,7 +206,7 @@ impl<'a> Binder<'a> {
                 ));
             }
         }
-        let mut binding = Binding { sizes, scalars: Vec::new(), arguments: Vec::new(), results: Vec::new() };
+        let mut binding = Binding { sizes, scalars: SmallVec::new(), arguments: Few::new(), results: SmallVec::new() };
         for (param, argument) in signature.params.iter().zip(&self.arguments) {
             let ty = &param.ty;
             let argument = match argument {
@@ -208,7 +229,7 @@ impl<'a> Binder<'a> {
         Ok(binding)
     }
 
-    fn shape(&self, ty: &ValueType, vars: &[i128], owner: impl Fn() -> String) -> Result<Vec<usize>> {
+    fn shape(&self, ty: &ValueType, vars: &[i128], owner: impl Fn() -> String) -> Result<Shape> {
         let lanes = (ty.lanes != 1).then(|| Ok(ty.lanes.into()));
         ty.axes.iter().map(|length| self.length(length, vars, &owner)).chain(lanes).collect()
     }

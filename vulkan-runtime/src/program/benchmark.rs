@@ -89,7 +89,7 @@ impl Program {
     }
 
     fn time(&self, binding: &Binding, timing: Timing) -> Result<Clock> {
-        Ok(self.attempt(|program| Call::new(program, binding, None)?.start(timing))?.wait_timed()?.1)
+        Ok(self.attempt(|program| Call::new(program, binding, None)?.start(timing))?.finish()?.1)
     }
 }
 

@@ -1,26 +1,25 @@
 //! One call: gives memory to the tracer's slots, and submits its pieces one after another.
 
-use std::sync::Arc;
-
-use super::Program;
 use super::benchmark::Clock;
+use super::{Pending, Program};
 use crate::device::{Batch, Memory, Place, Receipt, Submission, Timing};
 use crate::layout::Layout;
 use crate::plan::{Access, Binding, Plan, STATUS_WORDS};
+use crate::scratch::Scratch;
 use crate::trace::{self, Command, Ending, Sink, Slot};
 use crate::{DeviceArray, Error, Result};
 
 /// A call's arguments, and the memory of each of its slots.
-pub(super) struct Call<'a> {
+pub(super) struct Call<'a, 'b> {
     program: &'a Program,
-    binding: &'a Binding<'a>,
+    binding: &'a Binding<'b>,
     /// The caller's arrays for the results, if it gave any.
     targets: &'a [DeviceArray],
-    pub memory: Vec<Option<Arc<Memory>>>,
+    pub memory: Scratch<Option<Memory>>,
 }
 
-impl<'a> Call<'a> {
-    pub fn new(program: &'a Program, binding: &'a Binding, targets: Option<&'a [DeviceArray]>) -> Result<Self> {
+impl<'a, 'b> Call<'a, 'b> {
+    pub fn new(program: &'a Program, binding: &'a Binding<'b>, targets: Option<&'a [DeviceArray]>) -> Result<Self> {
         let (signature, device) = (program.signature(), program.device());
         device.context().ensure_alive()?;
         for (param, argument) in signature.params.iter().zip(&binding.arguments) {
@@ -48,21 +47,21 @@ impl<'a> Call<'a> {
             };
             return Err(Error::Argument(format!("the array for {} {fault}", signature.result_name(place))));
         }
-        Ok(Call { program, binding, targets, memory: Vec::new() })
+        Ok(Call { program, binding, targets, memory: Scratch::default() })
     }
 
     pub fn start(self, timing: Timing) -> Result<Pending> {
         let (program, binding, wanted) = (self.program, self.binding, self.wanted_layouts());
-        let flight = Flight { program: program.clone(), submission: None, clock: Clock::new(timing) };
+        let flight = Flight { program: program.clone(), submission: None, status: None, clock: Clock::new(timing) };
         let mut runner = Runner { call: self, flight, is_rehearsed: false };
         let ending = trace::trace(program.plan(), binding, &wanted, program.device().info().limits, &mut runner)?;
         let (batch, results) = runner.call.last_batch(ending)?;
         runner.launch(batch)?;
-        let status = runner.call.status_slot().and_then(|slot| runner.call.memory[slot.index()].take());
-        Ok(Pending { flight: runner.flight, status, results })
+        runner.flight.status = runner.call.status_slot().and_then(|slot| runner.call.memory[slot.index()].take());
+        Ok(Pending { flights: Scratch::from_iter([runner.flight]), results })
     }
 
-    pub fn wanted_layouts(&self) -> Vec<Layout> {
+    pub fn wanted_layouts(&self) -> Scratch<Layout> {
         self.targets.iter().map(|target| target.layout).collect()
     }
 
@@ -75,10 +74,10 @@ impl<'a> Call<'a> {
     pub fn last_batch(
         &mut self,
         Ending { mut commands, mut sizes, mut results, .. }: Ending,
-    ) -> Result<(Batch, Vec<DeviceArray>)> {
+    ) -> Result<(Batch, Scratch<DeviceArray>)> {
         self.bind_lasting_slots()?;
         self.memory.resize(sizes.len(), None);
-        for (target, (slot, layout)) in self.targets.iter().zip(&mut results) {
+        for (target, (slot, layout)) in self.targets.iter().zip(results.iter_mut()) {
             let own = &mut self.memory[slot.index()];
             if own.is_none() && sizes[slot.index()] <= target.memory.span.bytes {
                 *own = Some(target.memory.clone());
@@ -97,19 +96,19 @@ impl<'a> Call<'a> {
             shape: self.binding.results[place].as_slice().into(),
             layout,
         };
-        Ok((batch, results.into_iter().enumerate().map(array).collect()))
+        Ok((batch, results.drain(..).enumerate().map(array).collect()))
     }
 
     /// Creates the memory and the pipelines that these commands lack.
-    fn batch(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<Batch> {
+    fn batch(&mut self, commands: Scratch<Command>, sizes: &[u64]) -> Result<Batch> {
         self.bind_lasting_slots()?;
         self.memory.resize(sizes.len(), None);
         for (memory, &bytes) in
             self.memory.iter_mut().zip(sizes).filter(|(memory, bytes)| memory.is_none() && **bytes > 0)
         {
-            *memory = Some(Arc::new(self.program.device().allocate(Place::Device, bytes)?));
+            *memory = Some(self.program.device().allocate(Place::Device, bytes)?);
         }
-        for command in &commands {
+        for command in commands.iter() {
             if let Command::Dispatch { kernel, bindings, .. } = command {
                 let lacks_address = |&(slot, access): &(Slot, Access)| {
                     self.program.plan().kernels[*kernel as usize].is_by_address(access)
@@ -122,7 +121,7 @@ impl<'a> Call<'a> {
             }
         }
         let spans = self.memory.iter().map(|memory| Some(memory.as_ref()?.span)).collect();
-        Ok(Batch { program: self.program.loaded.id, spans, status: self.status_slot(), commands, ..Batch::default() })
+        Ok(Batch { program: self.program.loaded.id, status: self.status_slot(), ..Batch::new(commands, spans) })
     }
 
     /// Uploads wait for the first batch, so that a call which is refused has copied nothing.
@@ -146,13 +145,28 @@ impl<'a> Call<'a> {
 }
 
 /// The piece of a call that the device is working on.
-struct Flight {
+pub(super) struct Flight {
     program: Program,
     submission: Option<Submission>,
+    /// The call's status buffer, once this is its last piece.
+    status: Option<Memory>,
     clock: Clock,
 }
 
 impl Flight {
+    pub fn is_finished(&self) -> bool {
+        self.submission.as_ref().is_none_or(Submission::is_finished)
+    }
+
+    /// Waits for the last piece of a call.
+    pub fn finish(mut self) -> Result<Clock> {
+        self.land()?;
+        if let Some(status) = self.status {
+            self.program.device().return_status(status);
+        }
+        Ok(self.clock)
+    }
+
     /// Waits for the piece, and gives the value that it fetched.
     fn land(&mut self) -> Result<u64> {
         let Some(submission) = self.submission.take() else { return Ok(0) };
@@ -172,15 +186,15 @@ pub(super) fn check_status(plan: &Plan, [place, words @ ..]: [u32; STATUS_WORDS]
     Err(Error::Failed { failure: failure.clone(), values })
 }
 
-struct Runner<'a> {
-    call: Call<'a>,
+struct Runner<'a, 'b> {
+    call: Call<'a, 'b>,
     flight: Flight,
     is_rehearsed: bool,
 }
 
-impl Runner<'_> {
+impl Runner<'_, '_> {
     /// A piece that is not the last. Before the first, this makes sure that the later ones will fit.
-    fn early_batch(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<Batch> {
+    fn early_batch(&mut self, commands: Scratch<Command>, sizes: &[u64]) -> Result<Batch> {
         let Call { program, binding, .. } = self.call;
         if !std::mem::replace(&mut self.is_rehearsed, true) {
             trace::rehearse(program.plan(), binding, &self.call.wanted_layouts(), program.device().info().limits)?;
@@ -192,20 +206,21 @@ impl Runner<'_> {
     fn launch(&mut self, batch: Batch) -> Result<()> {
         self.flight.land()?;
         let batch = Batch { timing: self.flight.clock.start(&batch.commands), ..batch };
-        let (loaded, memory) = (&self.call.program.loaded, self.call.memory.iter().flatten().cloned().collect());
+        let (Program { device, loaded, .. }, memory) =
+            (self.call.program, self.call.memory.iter().flatten().cloned().collect());
         // SAFETY: `Call::batch` made the batch from the tracer's commands and this memory, and created its pipelines.
-        self.flight.submission = Some(unsafe { loaded.device.submit(batch, memory, Some(loaded.pipelines.clone())) }?);
+        self.flight.submission = Some(unsafe { device.submit(batch, memory, Some(loaded.pipelines.clone())) }?);
         Ok(())
     }
 }
 
-impl Sink for Runner<'_> {
-    fn submit(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<()> {
+impl Sink for Runner<'_, '_> {
+    fn submit(&mut self, commands: Scratch<Command>, sizes: &[u64]) -> Result<()> {
         let batch = self.early_batch(commands, sizes)?;
         self.launch(batch)
     }
 
-    fn fetch(&mut self, commands: Vec<Command>, sizes: &[u64], slot: Slot) -> Result<Option<u64>> {
+    fn fetch(&mut self, commands: Scratch<Command>, sizes: &[u64], slot: Slot) -> Result<Option<u64>> {
         let batch = self.early_batch(commands, sizes)?;
         self.launch(Batch { fetch: Some(slot), ..batch })?;
         self.flight.land().map(Some)
@@ -215,39 +230,5 @@ impl Sink for Runner<'_> {
         self.flight.land()?;
         self.call.memory.get_mut(slot.index()).map(Option::take);
         Ok(())
-    }
-}
-
-/// A call that the device may still be working on. Dropping it waits, and discards the outcome.
-#[must_use = "a call's results and errors come from `wait`"]
-pub struct Pending {
-    flight: Flight,
-    status: Option<Arc<Memory>>,
-    results: Vec<DeviceArray>,
-}
-
-impl Pending {
-    /// Whether [`Pending::wait`] would return at once.
-    pub fn is_finished(&self) -> bool {
-        self.flight.submission.as_ref().is_none_or(Submission::is_finished)
-    }
-
-    /// Waits for the call to end, and gives its results or its failure.
-    pub fn wait(self) -> Result<Vec<DeviceArray>> {
-        self.wait_timed().map(|(results, _)| results)
-    }
-
-    pub(super) fn wait_timed(mut self) -> Result<(Vec<DeviceArray>, Clock)> {
-        self.flight.land()?;
-        if let Some(status) = self.status {
-            self.flight.program.device().return_status(status);
-        }
-        Ok((self.results, self.flight.clock))
-    }
-}
-
-impl std::fmt::Debug for Pending {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.debug_tuple("Pending").field(&self.flight.program).finish()
     }
 }

@@ -2,6 +2,8 @@
 
 mod benchmark;
 mod call;
+mod embedded;
+mod pending;
 mod recorded;
 
 use std::fmt;
@@ -9,7 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::benchmark::{Benchmark, KernelTime};
 use self::call::Call;
-pub use self::call::Pending;
+pub use self::embedded::Embedded;
+pub use self::pending::Pending;
 pub use self::recorded::Recorded;
 use crate::device::{Memory, Pipeline, Pipelines, Timing, unique_id};
 use crate::layout::Layout;
@@ -21,22 +24,23 @@ use crate::{Argument, Array, Device, DeviceArray, DriverReport, Error, Result};
 /// A call takes its arguments, and the sizes that no argument fixes, by name. Arrays may be on the host or the device.
 #[derive(Clone)]
 pub struct Program {
+    device: Device,
     loaded: Arc<Loaded>,
     large: Option<Arc<Large>>,
 }
 
 /// The program that takes over where an array is too large to bind.
-struct Large {
+pub(crate) struct Large {
     make_plan: Box<dyn Fn() -> Result<Arc<Plan>> + Send + Sync>,
-    program: OnceLock<Program>,
+    loaded: OnceLock<Arc<Loaded>>,
 }
 
-struct Loaded {
+/// Holds no `Device`, so that a device can hold it.
+pub(crate) struct Loaded {
     id: u64,
-    device: Device,
     plan: Arc<Plan>,
     pipelines: Arc<Pipelines>,
-    tables: OnceLock<Vec<Arc<Memory>>>,
+    tables: OnceLock<Vec<Memory>>,
 }
 
 impl Device {
@@ -46,8 +50,8 @@ impl Device {
         plan.validate()?;
         plan.check_fit(self.capabilities(), &self.info().name)?;
         let pipelines = Arc::new(plan.kernels.iter().map(|_| OnceLock::new()).collect());
-        let loaded = Loaded { id: unique_id(), device: self.clone(), plan, pipelines, tables: OnceLock::new() };
-        Ok(Program { loaded: Arc::new(loaded), large: None })
+        let loaded = Loaded { id: unique_id(), plan, pipelines, tables: OnceLock::new() };
+        Ok(Program { device: self.clone(), loaded: Arc::new(loaded), large: None })
     }
 
     /// Loads the plan that [`Bundle::into_best`] chooses for this device, and keeps the best for large arrays at hand.
@@ -64,21 +68,22 @@ impl Program {
     /// Hands each call that has an array too large to bind to another plan of the same entry, one that
     /// [takes large arrays](Plan::takes_large_arrays). That plan is asked for when a call first needs it.
     pub fn with_large_arrays(self, make_plan: impl Fn() -> Result<Arc<Plan>> + Send + Sync + 'static) -> Program {
-        Program { large: Some(Arc::new(Large { make_plan: Box::new(make_plan), program: OnceLock::new() })), ..self }
+        Program { large: Some(Arc::new(Large { make_plan: Box::new(make_plan), loaded: OnceLock::new() })), ..self }
     }
 
     /// Makes an attempt with this program, and then if need be with the one for large arrays.
     fn attempt<T>(&self, mut attempt: impl FnMut(&Program) -> Result<T>) -> Result<T> {
         match (attempt(self), &self.large) {
             (Err(error), Some(large)) if error.is_past_binding() => {
-                attempt(get_or_create(&large.program, || self.device().load((large.make_plan)()?))?)
+                let loaded = get_or_create(&large.loaded, || Ok(self.device.load((large.make_plan)()?)?.loaded))?;
+                attempt(&Program { device: self.device.clone(), loaded: loaded.clone(), large: None })
             }
             (outcome, _) => outcome,
         }
     }
 
     pub fn device(&self) -> &Device {
-        &self.loaded.device
+        &self.device
     }
 
     pub fn plan(&self) -> &Plan {
@@ -91,7 +96,7 @@ impl Program {
 
     /// Runs the entry, and copies its results to the host.
     pub fn call(&self, arguments: &[(&str, Argument)]) -> Result<Vec<Array>> {
-        self.call_on_device(arguments)?.into_iter().map(|result| result.download()).collect()
+        self.start(arguments)?.finish()?.0.iter().map(DeviceArray::download).collect()
     }
 
     /// Runs the entry, and leaves its results on the device.
@@ -103,7 +108,7 @@ impl Program {
     /// contents are unspecified.
     pub fn call_into(&self, arguments: &[(&str, Argument)], results: &mut [DeviceArray]) -> Result<()> {
         let binding = self.signature().bind(arguments)?;
-        self.attempt(|program| Call::new(program, &binding, Some(results))?.start(Timing::None))?.wait().map(drop)
+        self.attempt(|program| Call::new(program, &binding, Some(results))?.start(Timing::None))?.finish().map(drop)
     }
 
     /// Starts a call, and returns once its last submission is made. For most entries that is the only one.
@@ -140,7 +145,7 @@ impl Program {
     }
 
     /// The tracer must have found the tables to be within the device's limits.
-    fn tables(&self) -> Result<&Vec<Arc<Memory>>> {
+    fn tables(&self) -> Result<&Vec<Memory>> {
         let write = |bytes: &[u8]| self.device().write(bytes, Layout::dense(bytes.len() as u64));
         get_or_create(&self.loaded.tables, || self.plan().tables.iter().map(|table| write(&table.bytes)).collect())
     }

@@ -1,13 +1,12 @@
 //! A call written into the caller's command buffer.
 
-use std::sync::Arc;
-
 use ash::vk;
 
 use super::Program;
 use super::call::{Call, check_status};
 use crate::device::{Batch, Encoder, Memory, Recorder, Scope};
 use crate::plan::{Binding, STATUS_WORDS};
+use crate::scratch::Scratch;
 use crate::trace::{self, Command, Ending, Sink, Slot};
 use crate::{Argument, DeviceArray, Error, Result};
 
@@ -16,7 +15,7 @@ use crate::{Argument, DeviceArray, Error, Result};
 pub struct Recorded {
     program: Program,
     recorder: Recorder,
-    _memory: Vec<Option<Arc<Memory>>>,
+    _memory: Scratch<Option<Memory>>,
 }
 
 impl Program {
@@ -49,8 +48,8 @@ impl Program {
         results: &[DeviceArray],
     ) -> Result<Recorded> {
         let mut call = Call::new(self, binding, Some(results))?;
-        let clear = call.status_slot().map(|to| Command::Upload { to, words: vec![0; STATUS_WORDS] });
-        let mut whole = Whole { commands: clear.into_iter().collect(), sizes: Vec::new() };
+        let clear = call.status_slot().map(|to| Command::Upload { to, words: smallvec::smallvec![0; STATUS_WORDS] });
+        let mut whole = Whole { commands: clear.into_iter().collect(), sizes: Scratch::default() };
         let limits = self.device().info().limits;
         let ending = trace::trace(self.plan(), binding, &call.wanted_layouts(), limits, &mut whole)?;
         whole.submit(ending.commands, &ending.sizes)?;
@@ -80,19 +79,19 @@ impl Recorded {
 
 /// Joins the pieces of a call. A slot that comes back with another size keeps its memory, at the greater size.
 struct Whole {
-    commands: Vec<Command>,
-    sizes: Vec<u64>,
+    commands: Scratch<Command>,
+    sizes: Scratch<u64>,
 }
 
 impl Sink for Whole {
-    fn submit(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<()> {
-        self.commands.extend(commands);
+    fn submit(&mut self, mut commands: Scratch<Command>, sizes: &[u64]) -> Result<()> {
+        self.commands.append(&mut commands);
         self.sizes.resize(sizes.len(), 0);
         self.sizes.iter_mut().zip(sizes).for_each(|(most, &size)| *most = size.max(*most));
         Ok(())
     }
 
-    fn fetch(&mut self, _: Vec<Command>, _: &[u64], _: Slot) -> Result<Option<u64>> {
+    fn fetch(&mut self, _: Scratch<Command>, _: &[u64], _: Slot) -> Result<Option<u64>> {
         Err(Error::Unsupported("a call whose control flow depends on values from the device cannot be recorded".into()))
     }
 

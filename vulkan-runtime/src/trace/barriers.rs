@@ -74,7 +74,8 @@ mod tests {
             bindings: bindings.into(),
             constants: Default::default(),
         };
-        let transfers = [Command::Upload { to: Slot(0), words: vec![0] }, Command::copy((Slot(1), 0), (Slot(0), 0), 4)];
+        let transfers =
+            [Command::Upload { to: Slot(0), words: vec![0].into() }, Command::copy((Slot(1), 0), (Slot(0), 0), 4)];
         bindings.map(dispatch).chain(transfers).collect()
     }
 

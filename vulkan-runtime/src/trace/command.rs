@@ -16,9 +16,9 @@ impl Slot {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Command {
-    Dispatch { kernel: u32, groups: u32, bindings: SmallVec<[(Slot, Access); 8]>, constants: SmallVec<[u32; 16]> },
+    Dispatch { kernel: u32, groups: u32, bindings: SmallVec<[(Slot, Access); 12]>, constants: SmallVec<[u32; 32]> },
     Copy { to: Rows, from: Rows, rows: u64, row_bytes: u64 },
-    Upload { to: Slot, words: Vec<u32> },
+    Upload { to: Slot, words: SmallVec<[u32; 32]> },
 }
 
 /// One side of a copy.
@@ -36,7 +36,7 @@ impl Command {
         Command::Copy { to: side(to), from: side(from), rows: 1, row_bytes: bytes }
     }
 
-    pub fn accesses(&self) -> SmallVec<[(Slot, Access); 8]> {
+    pub fn accesses(&self) -> SmallVec<[(Slot, Access); 12]> {
         match self {
             Command::Dispatch { bindings, .. } => bindings.clone(),
             Command::Copy { to, from, .. } => smallvec::smallvec![(to.slot, Access::Write), (from.slot, Access::Read)],

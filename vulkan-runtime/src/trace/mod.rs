@@ -8,6 +8,8 @@ mod rehearsal;
 mod slots;
 mod summary;
 
+use std::iter::repeat_n;
+
 use smallvec::SmallVec;
 
 pub(crate) use self::barriers::{Barrier, Stages, place_barriers};
@@ -18,6 +20,7 @@ use self::slots::{Slots, within};
 pub use self::summary::{KernelUse, Summary};
 use crate::layout::Layout;
 use crate::plan::{Access, ArithmeticError, Binding, Buffer, Expr, GRID_WIDTH, Param, Plan, Port, STATUS_WORDS, Step};
+use crate::scratch::Scratch;
 use crate::{Argument, Error, Result, Scalar};
 
 /// The most commands in one piece, which bounds the memory that a long host loop takes.
@@ -26,10 +29,10 @@ const PIECE_COMMANDS: usize = 4096;
 /// Takes the commands of a call. `sizes` holds the bytes of each slot, or 0 for one that is not in use.
 pub(crate) trait Sink {
     /// Starts these commands, after all earlier ones.
-    fn submit(&mut self, commands: Vec<Command>, sizes: &[u64]) -> Result<()>;
+    fn submit(&mut self, commands: Scratch<Command>, sizes: &[u64]) -> Result<()>;
 
     /// Runs these commands and reads the first eight bytes of `slot`. A sink that runs nothing gives `None`.
-    fn fetch(&mut self, commands: Vec<Command>, sizes: &[u64], slot: Slot) -> Result<Option<u64>>;
+    fn fetch(&mut self, commands: Scratch<Command>, sizes: &[u64], slot: Slot) -> Result<Option<u64>>;
 
     /// Says that the contents of `slot` are dead, and that it may come back with another size.
     fn vacate(&mut self, slot: Slot) -> Result<()>;
@@ -42,10 +45,10 @@ pub(crate) trait Sink {
 
 /// The end of a call: its last piece, and where its results lie.
 pub(crate) struct Ending {
-    pub commands: Vec<Command>,
-    pub sizes: Vec<u64>,
+    pub commands: Scratch<Command>,
+    pub sizes: Scratch<u64>,
     /// Each result has a slot to itself.
-    pub results: Vec<(Slot, Layout)>,
+    pub results: Scratch<(Slot, Layout)>,
     pub peak_bytes: u64,
 }
 
@@ -58,15 +61,16 @@ pub(crate) fn trace(
     sink: &mut impl Sink,
 ) -> Result<Ending> {
     let sizes = binding.sizes.iter().map(|&size| i128::from(size));
-    let mut vars: Vec<i128> = sizes.chain(binding.scalars.iter().map(|&bits| bits.into())).collect();
-    vars.resize(vars.len().max(plan.var_count as usize), 0);
+    let mut vars: Scratch<i128> = sizes.chain(binding.scalars.iter().map(|&bits| bits.into())).collect();
+    let var_count = vars.len().max(plan.var_count as usize);
+    vars.resize(var_count, 0);
     let mut tracer = Tracer {
         plan,
-        unknown: vec![false; vars.len()],
+        unknown: repeat_n(false, var_count).collect(),
         vars,
-        names: vec![None; plan.buffer_count as usize],
+        names: repeat_n(None, plan.buffer_count as usize).collect(),
         slots: Slots::new(if plan.takes_large_arrays() { limits.unbound() } else { limits }),
-        commands: Vec::new(),
+        commands: Scratch::default(),
         sink,
     };
     let results = tracer.result_layouts(binding)?;
@@ -100,17 +104,17 @@ pub(crate) fn admit(
 
 struct Tracer<'a, S> {
     plan: &'a Plan,
-    vars: Vec<i128>,
+    vars: Scratch<i128>,
     /// The variables that depend on a fetch which the sink could not answer.
-    unknown: Vec<bool>,
-    names: Vec<Option<Slot>>,
+    unknown: Scratch<bool>,
+    names: Scratch<Option<Slot>>,
     slots: Slots,
-    commands: Vec<Command>,
+    commands: Scratch<Command>,
     sink: &'a mut S,
 }
 
 impl<S: Sink> Tracer<'_, S> {
-    fn result_layouts(&self, binding: &Binding) -> Result<Vec<Layout>> {
+    fn result_layouts(&self, binding: &Binding) -> Result<Scratch<Layout>> {
         let signature = &self.plan.signature;
         let layout = |(place, port): (usize, &Port)| {
             let (scalar, shape) = (signature.results[place].scalar, &binding.results[place]);
@@ -120,7 +124,7 @@ impl<S: Sink> Tracer<'_, S> {
     }
 
     fn begin(&mut self, binding: &Binding) -> Result<()> {
-        let mut misplaced = Vec::new();
+        let mut misplaced = Scratch::default();
         for (param, argument, port) in inputs(self.plan, binding) {
             let what = || format!("`{}`", param.name);
             let wanted = admit(argument.scalar, &argument.shape, port.padded_axis, self.slots.limits, what)?;
@@ -137,7 +141,7 @@ impl<S: Sink> Tracer<'_, S> {
         if let Some(status) = self.plan.status {
             self.add_lasting(status, 4 * STATUS_WORDS as u128, || "the status".into())?;
         }
-        for (buffer, slot, given, wanted) in misplaced {
+        for (buffer, slot, given, wanted) in misplaced.drain(..) {
             let moved = self.copy_as(slot, given, wanted)?;
             self.rename(buffer, Some(moved));
         }
@@ -152,8 +156,8 @@ impl<S: Sink> Tracer<'_, S> {
         Ok(slot)
     }
 
-    fn end(&mut self, layouts: &[Layout], wanted: &[Layout]) -> Result<Vec<(Slot, Layout)>> {
-        let mut results: Vec<(Slot, Layout)> = Vec::with_capacity(layouts.len());
+    fn end(&mut self, layouts: &[Layout], wanted: &[Layout]) -> Result<Scratch<(Slot, Layout)>> {
+        let mut results: Scratch<(Slot, Layout)> = Scratch::default();
         let lasting = self.slots.constant + usize::from(self.plan.status.is_some());
         for (place, (port, &layout)) in self.plan.outputs.iter().zip(layouts).enumerate() {
             let slot = self.slot(port.buffer)?;

@@ -3,6 +3,7 @@
 use super::{Command, MemoryLimits, Sink, Slot, trace};
 use crate::layout::Layout;
 use crate::plan::{Binding, Plan};
+use crate::scratch::Scratch;
 use crate::{Error, Result};
 
 /// Refuses a call that is too large, as far as its sizes settle what it does. Other failures are left to the run.
@@ -21,16 +22,17 @@ struct Rehearsal {
 }
 
 fn stop() -> Error {
-    Error::Unsupported("the rehearsal can go no further".into())
+    // Nobody reads it, and a message would allocate.
+    Error::Unsupported(String::new())
 }
 
 impl Sink for Rehearsal {
-    fn submit(&mut self, _: Vec<Command>, _: &[u64]) -> Result<()> {
+    fn submit(&mut self, _: Scratch<Command>, _: &[u64]) -> Result<()> {
         self.pieces_left = self.pieces_left.checked_sub(1).ok_or_else(stop)?;
         Ok(())
     }
 
-    fn fetch(&mut self, commands: Vec<Command>, sizes: &[u64], _: Slot) -> Result<Option<u64>> {
+    fn fetch(&mut self, commands: Scratch<Command>, sizes: &[u64], _: Slot) -> Result<Option<u64>> {
         self.submit(commands, sizes).map(|()| None)
     }
 

@@ -1,9 +1,8 @@
 //! Gives each allocation of a call a slot, and reuses the slots that no name holds.
 
-use std::collections::BTreeSet;
-
 use super::Slot;
 use crate::layout::buffer_bytes;
+use crate::scratch::Scratch;
 use crate::{Error, Result};
 
 /// What a refusal calls [`MemoryLimits::binding_bytes`], where the device could hold the array by address.
@@ -63,13 +62,14 @@ pub(super) fn within(
 pub(super) struct Slots {
     pub limits: MemoryLimits,
     /// The size of each slot. One that was given up has size 0.
-    pub sizes: Vec<u64>,
-    holders: Vec<u32>,
+    pub sizes: Scratch<u64>,
+    holders: Scratch<u32>,
     /// The slots before this one are the caller's arrays and the plan's tables, which are never written or reused.
     pub constant: usize,
-    free: BTreeSet<(u64, Slot)>,
+    /// In order, each with its size.
+    free: Scratch<(u64, Slot)>,
     free_bytes: u64,
-    vacant: Vec<Slot>,
+    vacant: Scratch<Slot>,
     held_bytes: u64,
     pub peak_bytes: u64,
 }
@@ -78,12 +78,12 @@ impl Slots {
     pub fn new(limits: MemoryLimits) -> Slots {
         Slots {
             limits,
-            sizes: Vec::new(),
-            holders: Vec::new(),
+            sizes: Scratch::default(),
+            holders: Scratch::default(),
             constant: 0,
-            free: BTreeSet::new(),
+            free: Scratch::default(),
             free_bytes: 0,
-            vacant: Vec::new(),
+            vacant: Scratch::default(),
             held_bytes: 0,
             peak_bytes: 0,
         }
@@ -91,8 +91,9 @@ impl Slots {
 
     /// Takes a free slot that wastes at most half of itself.
     pub fn reuse(&mut self, bytes: u64) -> Option<Slot> {
-        let &(size, slot) = self.free.range((bytes, Slot(0))..=(2 * bytes, Slot(u32::MAX))).next()?;
-        self.free.remove(&(size, slot));
+        let place = self.free.partition_point(|&(size, _)| size < bytes);
+        let &(size, slot) = self.free.get(place).filter(|&&(size, _)| size <= 2 * bytes)?;
+        self.free.remove(place);
         self.free_bytes -= size;
         self.hold(slot);
         Some(slot)
@@ -106,7 +107,7 @@ impl Slots {
 
     pub fn vacate_free(&mut self) -> impl Iterator<Item = Slot> {
         self.held_bytes -= std::mem::take(&mut self.free_bytes);
-        std::mem::take(&mut self.free).into_iter().map(|(_, slot)| {
+        self.free.drain(..).map(|(_, slot)| {
             self.sizes[slot.index()] = 0;
             self.vacant.push(slot);
             slot
@@ -135,7 +136,9 @@ impl Slots {
     pub fn release(&mut self, slot: Slot) {
         self.holders[slot.index()] -= 1;
         if self.holders[slot.index()] == 0 {
-            self.free.insert((self.sizes[slot.index()], slot));
+            let entry = (self.sizes[slot.index()], slot);
+            let place = self.free.partition_point(|&other| other < entry);
+            self.free.insert(place, entry);
             self.free_bytes += self.sizes[slot.index()];
         }
     }

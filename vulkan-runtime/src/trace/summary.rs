@@ -3,6 +3,7 @@
 use super::{Command, MemoryLimits, Sink, Slot, trace};
 use crate::Result;
 use crate::plan::{Binding, Plan};
+use crate::scratch::Scratch;
 
 /// What one call does. A loop that depends on a value from the device counts as one round.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,9 +43,9 @@ struct Counter {
 }
 
 impl Sink for Counter {
-    fn submit(&mut self, commands: Vec<Command>, _: &[u64]) -> Result<()> {
-        for command in commands {
-            let Command::Dispatch { kernel, groups, .. } = command else { continue };
+    fn submit(&mut self, commands: Scratch<Command>, _: &[u64]) -> Result<()> {
+        for command in commands.iter() {
+            let &Command::Dispatch { kernel, groups, .. } = command else { continue };
             let uses = &mut self.summary.kernels;
             let place = *self.places[kernel as usize].get_or_insert_with(|| {
                 uses.push(KernelUse { kernel, dispatches: 0, groups });
@@ -57,7 +58,7 @@ impl Sink for Counter {
         Ok(())
     }
 
-    fn fetch(&mut self, commands: Vec<Command>, sizes: &[u64], _: Slot) -> Result<Option<u64>> {
+    fn fetch(&mut self, commands: Scratch<Command>, sizes: &[u64], _: Slot) -> Result<Option<u64>> {
         self.summary.fetches = true;
         self.submit(commands, sizes).map(|()| None)
     }

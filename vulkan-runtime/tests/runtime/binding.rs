@@ -31,7 +31,7 @@ fn lines() -> Signature {
 fn infers_sizes_from_lines() {
     let signature = lines();
     let binding = signature.bind(&[("a", floats(&[15])), ("b", floats(&[7]))]).unwrap();
-    assert_eq!((binding.sizes, binding.results), (vec![3, 5], vec![vec![3, 3]]));
+    assert_eq!((&binding.sizes[..], &binding.results[0][..]), (&[3, 5][..], &[3, 3][..]));
     assert_eq!(signature.infer_sizes(&[("b", floats(&[7]))]).unwrap(), [Some(3), None]);
 }
 
@@ -39,7 +39,7 @@ fn gives_scalar_bits_and_defaults() {
     let mut signature = signature(&[], &[("a", ty(I8, 2, &[])), ("b", ty(F32, 1, &[])), ("c", ty(Bool, 1, &[]))], &[]);
     signature.params[1].default = Some(Array::from_scalar(1.0f32));
     let binding = signature.bind(&[("c", true.into()), ("a", [-1i8, 2].into())]).unwrap();
-    assert_eq!(binding.scalars, [0xff, 2, 0x3f80_0000, 1]);
+    assert_eq!(binding.scalars[..], [0xff, 2, 0x3f80_0000, 1]);
     assert_fails(signature.bind(&[("a", [1i8, 2, 3].into())]), "must have length 2");
 }
 

@@ -5,10 +5,13 @@ use std::{fs, thread};
 
 use tine_vulkan::plan::Operator::*;
 use tine_vulkan::plan::{Bundle, GRID_WIDTH, Kernel, Plan, Port, Step, Table};
-use tine_vulkan::{Argument, Array, Device, DeviceArray, DeviceOptions, Error, Pending, Program, Scalar, Selection};
+use tine_vulkan::{
+    Argument, Array, Device, DeviceArray, DeviceOptions, Embedded, Error, OnDevice, Pending, Program, Scalar,
+    Selection, View,
+};
 
 use crate::plans::*;
-use crate::{assert_fails, kernels, open, options, spy};
+use crate::{assert_fails, heap, kernels, open, options, spy};
 
 tests![
     transfers_arrays_in_every_layout,
@@ -23,6 +26,9 @@ tests![
     reports_a_failed_check_and_recovers,
     awaits_calls_in_any_order,
     repeats_a_call_with_one_submission_and_nothing_new,
+    repeats_a_call_without_the_heap,
+    chains_calls_without_waiting,
+    loads_an_embedded_plan_once_for_each_device,
     refuses_what_is_too_large_before_the_run,
     gives_full_subgroups_of_each_size,
     knows_whether_the_driver_cuts_loops,
@@ -174,6 +180,60 @@ fn awaits_calls_in_any_order() {
     assert!(matches!(failing.wait(), Err(Error::Failed { .. })));
     let results = thread::spawn(|| early.wait().unwrap()).join().unwrap();
     assert_eq!(results[0].download().unwrap(), ramp([1, 3], 2));
+}
+
+fn chains_calls_without_waiting() {
+    let device = open(spy::options());
+    let [checked, padded] = [checked_add(), padded_add(1)].map(|plan| device.load(plan).unwrap());
+    let chain = |first, rounds| {
+        let start = checked.start(&with(&ramp([2, 3], first), 1));
+        let next = |pending: tine_vulkan::Result<Pending>, program: &Program| {
+            pending?.then(|results| program.start(&with(results[0].clone(), 1)))
+        };
+        [&padded, &checked].into_iter().cycle().take(rounds).fold(start, next)
+    };
+    let (pending, calls) = spy::count(|| chain(0, 200).unwrap());
+    assert_eq!([calls("vkQueueSubmit"), calls("vkWaitForFences")], [201, 0]);
+    assert_eq!(pending.wait().unwrap()[0].download().unwrap(), ramp([2, 3], 201));
+    // Only the first call fails, since the second checks nothing.
+    assert_fails(chain(995, 1).and_then(Pending::wait), "index 1000 is out of bounds");
+    assert_fails(chain(0, 1).unwrap().then(|_| padded.start(&[])), "missing argument `x`");
+}
+
+fn repeats_a_call_without_the_heap() {
+    for always_stage in [false, true] {
+        let device = open(DeviceOptions { always_stage, ..options() });
+        for plan in [checked_add(), padded_add(1), add_by_rounds(), add_until()] {
+            let (program, x) = (device.load(plan).unwrap(), ramp([2, 3], 0));
+            let (on_device, mut results) = (device.upload(&x).unwrap(), [device.upload(&x).unwrap()]);
+            let mut back = [0u32; 6];
+            let allocations = heap::count_when_warm(|| {
+                program.call_into(&with(&on_device, 5), &mut results).unwrap();
+                program.call_into(&with(&x, 5), &mut results).unwrap();
+                results[0].read_into(&mut back).unwrap();
+            });
+            assert_eq!((allocations, back), (0, [5, 6, 7, 8, 9, 10]));
+            let allocations = heap::count_when_warm(|| drop(program.call_on_device(&with(&on_device, 5)).unwrap()));
+            assert_eq!(allocations, 10, "each call makes the vector that it gives");
+        }
+    }
+}
+
+fn loads_an_embedded_plan_once_for_each_device() {
+    let files = Bundle::new(vec![add()]).unwrap().to_files().into_iter();
+    let embedded = Embedded::new(Vec::from_iter(files.map(|(name, bytes)| (&*name.leak(), &*bytes.leak()))).leak());
+    for _ in 0..2 {
+        let device = open(spy::options());
+        let mut x = OnDevice::upload(&device, View::new(&[1u32, 2], [1, 2]).unwrap()).unwrap();
+        let mut step = || {
+            let results = embedded.call(&device, &[("x", Some((&x).into())), ("k", Some(1u32.into()))]);
+            x = results.unwrap().array().unwrap();
+        };
+        assert_eq!(spy::count(|| (0..3).for_each(|_| step())).1("vkCreateComputePipelines"), 1);
+        assert_eq!((x.shape(), x.to_vec().unwrap()), ([1, 2], vec![4, 5]));
+        assert_fails(OnDevice::<u32, 1>::try_from(DeviceArray::from(x)), "is not an array of `u32` of rank 1");
+        assert_eq!(spy::count(|| drop(device)).1("vkDestroyDevice"), 1);
+    }
 }
 
 fn repeats_a_call_with_one_submission_and_nothing_new() {

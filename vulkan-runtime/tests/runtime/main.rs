@@ -13,6 +13,7 @@ mod binding;
 mod bundles;
 mod calls;
 mod faults;
+mod heap;
 mod interop;
 mod kernels;
 mod plans;
