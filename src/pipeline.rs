@@ -2,11 +2,13 @@
 
 use crate::auto;
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Function, Module, verify};
+use crate::ir::{FastMap, Function, InstId, Module, verify};
 use crate::passes::forks::expand_copies::expand_copies;
 use crate::passes::kernel::*;
 use crate::passes::scalar::{clean_up, copies, dce, hoist, inline, mem2reg};
-use crate::passes::{memory, numbers};
+use crate::passes::tuning::private_arrays::{PrivateArray, promote_private_arrays};
+use crate::passes::tuning::{exits, predicate, unswitch};
+use crate::passes::{lanes, memory, numbers};
 use crate::schedule::{Command, Driver, Remark, Schedule};
 use crate::target::Target;
 
@@ -17,11 +19,15 @@ pub struct Compiled {
     pub scheduled: Module,
     /// What was applied after the given schedule.
     pub commands: Vec<Command>,
+    /// By kernel.
+    pub private_arrays: FastMap<InstId, Vec<PrivateArray>>,
 }
 
-/// What lowers scheduled code, whoever scheduled it.
+type Step = (&'static str, fn(&mut Function, &Target));
+
+/// What makes kernels of scheduled code, whoever scheduled it.
 #[rustfmt::skip]
-pub const LOWERING: &[(&str, fn(&mut Function, &Target))] = &[
+const TO_KERNELS: &[Step] = &[
     ("expand-copies", |func, _| _ = expand_copies(func)),
     ("settle-mappings", spread::settle_mappings),
     ("isolate", |func, _| isolate::isolate_device_code(func)),
@@ -38,8 +44,19 @@ pub const LOWERING: &[(&str, fn(&mut Function, &Target))] = &[
     ("merge", |func, _| sink::merge_single_groups(func)),
     ("groups", groups::make_kernels),
     ("clean-up", |func, _| _ = clean_up(func)),
+];
+
+/// What brings kernels down to the instructions that the emitter takes, once their private arrays are settled.
+#[rustfmt::skip]
+const IN_KERNELS: &[Step] = &[
+    // Before the accesses are combined, since a branch keeps them apart.
+    ("branches", |func, target| {
+        _ = (unswitch::unswitch(func, target) | predicate::predicate_divergent(func, target)) && clean_up(func);
+    }),
+    ("exits", |func, target| _ = exits::unroll_exits(func, target)),
     ("memory", memory::lower),
     ("clean-up", |func, _| _ = clean_up(func)),
+    ("lanes", lanes::pack_lanes),
     ("hoist", |func, _| _ = hoist::hoist_invariants(func)),
     ("numbers", numbers::lower),
 ];
@@ -75,13 +92,21 @@ pub fn compile_with(
         driver.on_all(&["map-rest"])?;
     }
     let (commands, scheduled) = (driver.applied, module.clone());
-    lower(&mut module, target);
-    Ok(Compiled { module, scheduled, commands })
+    let private_arrays = lower(&mut module, target);
+    Ok(Compiled { module, scheduled, commands, private_arrays })
 }
 
-/// Needs all calls inlined.
-pub fn lower(module: &mut Module, target: &Target) {
-    for (name, pass) in LOWERING {
+/// Needs all calls inlined. Says what became of each kernel's private arrays.
+pub fn lower(module: &mut Module, target: &Target) -> FastMap<InstId, Vec<PrivateArray>> {
+    run_steps(module, TO_KERNELS, target);
+    let private_arrays = promote_private_arrays(&mut module.functions[module.entry], target);
+    debug_verify(module, "private-arrays");
+    run_steps(module, IN_KERNELS, target);
+    private_arrays
+}
+
+fn run_steps(module: &mut Module, steps: &[Step], target: &Target) {
+    for (name, pass) in steps {
         pass(&mut module.functions[module.entry], target);
         debug_verify(module, name);
     }

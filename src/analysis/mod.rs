@@ -10,3 +10,4 @@ pub mod separable;
 pub mod slice;
 pub mod stage;
 pub mod stage_graph;
+pub mod uniformity;

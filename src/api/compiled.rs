@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::scheduling::Scheduling;
-use super::{Counts, Error, ErrorKind, Result, SequentialLoop, entry_scalars, with_deep_stack};
+use super::{Counts, Error, ErrorKind, PrivateArray, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::interpret::{Cause, Fault};
@@ -74,6 +74,12 @@ impl Compiled {
     pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
         let scalars = entry_scalars(&self.plan.signature, binding);
         with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))
+    }
+
+    /// What became of the arrays that each invocation of the plan's kernel at this place indexes by data.
+    pub fn private_arrays(&self, kernel: usize) -> &[PrivateArray] {
+        let mut kernels = self.stages.private_arrays.iter();
+        kernels.find(|(inst, _)| self.kernel_places.get(*inst) == Some(&kernel)).map_or(&[], |(_, arrays)| arrays)
     }
 
     /// Estimates what each kernel of the plan does in one call, by interpreting a few workgroups of each dispatch on

@@ -17,6 +17,7 @@ use crate::Scalar;
 use crate::diagnostic::Diagnostic;
 pub use crate::interpret::Counts;
 use crate::ir::{self, Const};
+pub use crate::passes::tuning::private_arrays::PrivateArray;
 use crate::plan::{Binding, Signature};
 pub use crate::report::SequentialLoop;
 pub use crate::schedule::Remark;

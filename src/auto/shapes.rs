@@ -9,6 +9,7 @@ use crate::passes::shapes::contraction::contraction;
 use crate::passes::shapes::rows::row_length;
 use crate::schedule::Argument::Int;
 use crate::schedule::Driver;
+use crate::target::Optimisation;
 
 /// An invocation should move this many bytes of each array, or groups cannot be launched as fast as memory serves them.
 const BYTES_AN_INVOCATION: usize = 16;
@@ -16,6 +17,9 @@ const BYTES_AN_INVOCATION: usize = 16;
 const MAX_VECTOR_COST: u32 = 512;
 
 pub fn vectorize(driver: &mut Driver, fork: InstId) -> Outcome {
+    if driver.target.skipped.contains(&Optimisation::Vectorize) {
+        return Ok(());
+    }
     let func = driver.entry();
     let (body, counts) = (func.body_of(fork), counts(func, fork));
     let Some(&column) = func[body].params.last().filter(|_| outermost_loops(func, body).is_empty()) else {

@@ -1,12 +1,14 @@
 //! `tine explain`.
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Serialize, Serializer};
 use tine::diagnostic::Diagnostic;
 use tine::plan::Param;
 use tine::source::Position;
+use tine::target::Optimisation;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
-use tine::{Argument, Compiled, Counts, Result, SequentialLoop};
+use tine::{Argument, Compiled, Counts, PrivateArray, Result, SequentialLoop, Target};
 
 use super::options::{Call, Placement};
 use super::terminal::{self, count};
@@ -22,6 +24,14 @@ pub struct Detail {
     /// Add estimates of each kernel's memory traffic and arithmetic, from interpreting a few workgroups
     #[arg(long)]
     counts: bool,
+    /// Leave out these optimisations, to see what they gain
+    #[arg(long, value_name = "A,B,...", value_delimiter = ',', value_parser = optimisation_parser())]
+    without: Vec<Optimisation>,
+}
+
+fn optimisation_parser() -> impl TypedValueParser<Value = Optimisation> {
+    let named = |name: String| Optimisation::ALL.into_iter().find(|each| each.name() == name).expect("it is listed");
+    PossibleValuesParser::new(Optimisation::ALL.map(Optimisation::name)).map(named)
 }
 
 #[derive(Serialize)]
@@ -68,6 +78,7 @@ struct Kernel<'a> {
     subgroup_size: Option<u32>,
     shared_bytes: u32,
     private_array_bytes: u32,
+    private_arrays: Vec<Private<'a>>,
     checks: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     counts: Option<Counts>,
@@ -77,20 +88,42 @@ struct Kernel<'a> {
     assembly: Vec<(String, String)>,
 }
 
+#[derive(Serialize)]
+struct Private<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    at: Position<'a>,
+    words: usize,
+    promoted: bool,
+    /// Why not.
+    reason: Option<&'a str>,
+}
+
+impl<'a> Private<'a> {
+    fn new(compiled: &'a Compiled, PrivateArray { name, span, words, obstacle }: &'a PrivateArray) -> Self {
+        let at = compiled.sources().position(*span).unwrap_or_default();
+        Private { name, at, words: *words, promoted: obstacle.is_none(), reason: obstacle.as_deref() }
+    }
+}
+
 fn as_object<S: Serializer>(pairs: &[(String, impl Serialize)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
-pub fn explain(call: &Call, placement: &Placement, Detail { json, assembly, counts }: Detail) -> Result<String> {
+pub fn explain(
+    call: &Call,
+    placement: &Placement,
+    Detail { json, assembly, counts, without }: Detail,
+) -> Result<String> {
     let (program, inputs) = call.load(placement.target.as_ref())?;
     let arguments = inputs.arguments();
     let binding = program.signature().bind_partial(&arguments)?;
     let device = placement.device_to_describe()?;
-    let compiled = program.compile(&program.target(device.as_ref()), &arguments)?;
+    let compiled = program.compile(&Target { skipped: without, ..program.target(device.as_ref()) }, &arguments)?;
     let plan = compiled.plan();
     let summary = plan.summarize(&binding).map_err(|error| compiled.locate(error))?;
     let reports = match &device {
-        Some(device) => program.on(device, &arguments)?.driver_reports(assembly)?,
+        Some(device) => device.load(plan.clone())?.driver_reports(assembly)?,
         None => Vec::new(),
     };
     if assembly && !plan.kernels.is_empty() && reports.iter().all(|report| report.listings.is_empty()) {
@@ -151,6 +184,7 @@ impl<'a> Kernel<'a> {
     fn new(compiled: &'a Compiled, used: &KernelUse, reports: &[DriverReport], counts: &[Option<Counts>]) -> Self {
         let kernel = &compiled.plan().kernels[used.kernel as usize];
         let DriverReport { statistics, listings } = reports.get(used.kernel as usize).cloned().unwrap_or_default();
+        let arrays = compiled.private_arrays(used.kernel as usize);
         Kernel {
             name: &kernel.name,
             dispatches: used.dispatches,
@@ -160,6 +194,7 @@ impl<'a> Kernel<'a> {
             subgroup_size: kernel.subgroup_size,
             shared_bytes: kernel.shared_bytes,
             private_array_bytes: kernel.private_array_bytes,
+            private_arrays: arrays.iter().map(|array| Private::new(compiled, array)).collect(),
             checks: kernel.checks,
             counts: counts.get(used.kernel as usize).cloned().flatten(),
             driver: statistics,
@@ -174,6 +209,10 @@ impl<'a> Kernel<'a> {
         let mut text = format!("\nkernel {number}: {}\n", self.name);
         text += &format!("  {dispatches} of {groups} of {}{subgroups}\n", self.workgroup_size[0]);
         text += &format!("  {shared} shared, {private} of private arrays, {}\n", count(self.checks.into(), "check"));
+        for Private { name, at, words, reason, .. } in &self.private_arrays {
+            let fate = reason.map_or("is in registers".into(), |reason| format!("stays in memory: {reason}"));
+            text += &format!("  `{name}` ({at}, {}) {fate}\n", count(*words as u64, "word"));
+        }
         if let Ok(serde_json::Value::Object(counts)) = serde_json::to_value(&self.counts) {
             text.extend(counts.iter().map(|(name, count)| format!("  {}: {count}\n", name.replace('_', " "))));
         }

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use tine_vulkan::plan::{GRID_WIDTH, UNIFORM_BINDINGS, UNIFORM_BYTES};
 
 use crate::analysis::effects::{accesses, is_constant};
+use crate::analysis::uniformity::{Scope, Uniformity};
 use crate::ir::*;
 use crate::passes::memory::stored_count;
 use crate::target::Target;
@@ -56,8 +57,8 @@ pub(super) struct Interface {
 
 impl Interface {
     pub fn of(func: &Function, kernel: InstId, target: &Target) -> Interface {
-        let mut survey = Survey { func, usages: FastMap::default(), varying: FastSet::default(), phase: 0 };
-        survey.varying.insert(func[func.body_of(kernel)].params[1]);
+        let mut survey =
+            Survey { func, usages: FastMap::default(), uniformity: Uniformity::of(func, kernel), phase: 0 };
         survey.region(func.body_of(kernel), false);
         let usages = survey.usages;
 
@@ -127,8 +128,7 @@ impl Interface {
 struct Survey<'f> {
     func: &'f Function,
     usages: FastMap<ValueId, Usage>,
-    /// The values that may differ among the running lanes of a subgroup.
-    varying: FastSet<ValueId>,
+    uniformity: Uniformity,
     /// How many barriers came so far.
     phase: u32,
 }
@@ -150,17 +150,10 @@ impl Survey<'_> {
                 usage.spans_barrier |= repeats_barrier || usage.first_phase != self.phase;
                 usage.lanes = usage.lanes.max(moved.len() as u32);
                 usage.has_integer_access |= !ty.is_float() || inst.op == Op::CompareExchange;
-                usage.is_scattered |= ty.bytes() != 4 || self.varying.contains(&inst.args[1]);
-            }
-            if inst.op.is_loop() {
-                self.varying.extend(func.all_carried(id).iter().map(|carried| carried.param));
+                usage.is_scattered |= ty.bytes() != 4 || self.uniformity.scope(inst.args[1]) == Scope::Varying;
             }
             let repeats_barrier = repeats_barrier || inst.op.is_loop() && func.holds(id, |op| *op == Op::Barrier);
             inst.regions.iter().for_each(|&inner| self.region(inner, repeats_barrier));
-            let is_function = inst.op.is_pure() || matches!(inst.op, Op::Native(_) | Op::If);
-            if !is_function || func.uses(id).any(|value| self.varying.contains(&value)) {
-                self.varying.extend(inst.results.iter().copied());
-            }
         }
     }
 }

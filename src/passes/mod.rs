@@ -3,11 +3,13 @@
 pub mod forks;
 pub mod fusion;
 pub mod kernel;
+pub mod lanes;
 pub mod loops;
 pub mod memory;
 pub mod numbers;
 pub mod scalar;
 pub mod shapes;
+pub mod tuning;
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Function, InstId};

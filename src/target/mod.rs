@@ -24,6 +24,50 @@ pub struct Target {
     pub trusts_edges: bool,
     /// Whether kernels reach buffers by their addresses, with 64-bit offsets.
     pub large_arrays: bool,
+    /// Whether a packed dot product of four bytes is one instruction.
+    pub has_fast_dots: bool,
+    pub private_arrays: PrivateArrays,
+    /// What is not done for this target. It is for comparisons, and is empty in every profile.
+    pub skipped: Vec<Optimisation>,
+}
+
+/// When an invocation's array that data indexes is better in registers than in memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PrivateArrays {
+    /// The most words that such arrays may hold at once.
+    pub budget: usize,
+    /// The most words among which a load may choose. Each costs a select.
+    pub load_choices: usize,
+    /// Likewise for a store, where each costs a comparison too.
+    pub store_choices: usize,
+}
+
+/// An optimisation of kernels that can be switched off, to see what it gains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimisation {
+    PrivateArrays,
+    Branches,
+    Exits,
+    Masks,
+    Widening,
+    Vectorize,
+}
+
+impl Optimisation {
+    pub const ALL: [Optimisation; 6] =
+        [Self::PrivateArrays, Self::Branches, Self::Exits, Self::Masks, Self::Widening, Self::Vectorize];
+
+    /// The name of its scheduling command.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PrivateArrays => "private-arrays",
+            Self::Branches => "uniform-branches",
+            Self::Exits => "unroll-exits",
+            Self::Masks => "masks",
+            Self::Widening => "widening",
+            Self::Vectorize => "vectorize",
+        }
+    }
 }
 
 const NVIDIA: u32 = 0x10de;
@@ -92,6 +136,14 @@ impl Target {
         }
         let (native_min_max, fuses_fma) = (vendor == NVIDIA, vendor == NVIDIA);
         let (name, trusts_edges) = ("device".into(), matches!(vendor, NVIDIA | AMD | INTEL));
+        let has_fast_dots = matches!(vendor, NVIDIA | AMD | INTEL) && capabilities.has(PackedDot);
+        // `docs/kernels.md` has the statistics behind these. Intel's generations are told apart by their atomics.
+        let (budget, load_choices, store_choices) = match vendor {
+            AMD => (64, 64, 32),
+            INTEL if capabilities.has(BufferFloatAdd) => (32, 32, 16),
+            INTEL => (64, 64, 32),
+            _ => (32, 16, 16),
+        };
         Target {
             name,
             capabilities,
@@ -102,6 +154,9 @@ impl Target {
             native_min_max,
             fuses_fma,
             trusts_edges,
+            has_fast_dots,
+            private_arrays: PrivateArrays { budget, load_choices, store_choices },
+            skipped: Vec::new(),
             large_arrays: false,
         }
     }

@@ -10,6 +10,7 @@
 //! - Shared arrays stand in a kernel's outermost region. In a kernel, arrays have constant lengths.
 //! - Reductions, updates and scans use associative operators. A prefix stands directly in a fork of one dimension.
 //! - Barriers and subgroup operations stand in kernels, the latter in those that pin a size that divides the group's.
+//! - A whole group reaches each barrier, and a whole subgroup each subgroup operation, as far as uniformity shows.
 //! - Kernels, lengths, fetches and submits stand outside kernels.
 //! - A function's sizes are `i32`s, and it yields nothing. Calls match their callees, and none is recursive.
 //!
@@ -23,6 +24,7 @@ use std::collections::HashSet;
 
 use super::text::print_inst;
 use super::*;
+use crate::analysis::uniformity::{Scope, Uniformity};
 
 /// What is wrong, in a few words.
 type Verdict<T = ()> = Result<T, String>;
@@ -82,6 +84,20 @@ fn has_cycle(callees: &[Vec<FuncId>]) -> bool {
     callers.iter().any(|&count| count > 0)
 }
 
+fn require_convergence(func: &Function, kernel: InstId) -> Verdict {
+    let mut uniformity = None;
+    for inst in func.walk(func.body_of(kernel)) {
+        let (needed, all) = match func[inst].op {
+            Op::Barrier => (Scope::Group, "group"),
+            Op::SubgroupReduce(_) | Op::SubgroupScan(_) | Op::Shuffle => (Scope::Subgroup, "subgroup"),
+            _ => continue,
+        };
+        let flow = uniformity.get_or_insert_with(|| Uniformity::of(func, kernel)).flow(func[inst].parent);
+        require!(flow >= needed, "at `{}`: only part of a {all} may reach it", print_inst(func, inst));
+    }
+    Ok(())
+}
+
 struct Verifier<'m> {
     module: &'m Module,
     ports: &'m [Vec<(u32, ValueId)>],
@@ -107,7 +123,9 @@ impl<'m> Verifier<'m> {
         let sizes = params.get(..func.size_count).ok_or("there are more sizes than parameters")?;
         require!(sizes.iter().all(|&size| func.ty(size) == Scalar::I32), "a size is not an `i32`");
         require!(yields.is_empty(), "the body yields values");
-        self.region(func.body, Surroundings::default())
+        self.region(func.body, Surroundings::default())?;
+        let mut kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
+        kernels.try_for_each(|kernel| require_convergence(func, kernel))
     }
 
     fn region(&mut self, region: RegionId, around: Surroundings<'m>) -> Verdict {

@@ -35,7 +35,7 @@ pub fn factor_filters(func: &mut Function) -> bool {
 }
 
 /// The operands of an integer operation that is linear in them, with their weights.
-fn linear_parts(func: &Function, value: ValueId) -> Option<Vec<(ValueId, i128)>> {
+pub fn linear_parts(func: &Function, value: ValueId) -> Option<Vec<(ValueId, i128)>> {
     Some(match func.def_op(value).filter(|_| func.ty(value).is_int())? {
         (Op::Binary(Binary::Add), &[a, b]) => vec![(a, 1), (b, 1)],
         (Op::Binary(Binary::Sub), &[a, b]) => vec![(a, 1), (b, -1)],

@@ -179,7 +179,11 @@ impl Lowering<'_> {
             let (mut indices, (so_far, totals)) = (Values::from(rounds), carried.split_at(reduces.len()));
             let first = b.mul(indices.pop().expect("there is a round"), size);
             let left = b.sub(last, first);
-            let (exists, index) = (b.lt(self.group.lane, left), b.add(first, self.group.lane));
+            // Subgroup operations may stand in a fork with an iteration for each invocation.
+            let (exists, index) = match last == size {
+                true => (b.bool(true), self.group.lane),
+                false => (b.lt(self.group.lane, left), b.add(first, self.group.lane)),
+            };
             let (body, mut totals) = (b.func.body_of(fork), Values::from(totals));
             if !scans.is_empty() {
                 self.scan_round(b, fork, [exists, index, first], &mut totals);

@@ -177,6 +177,10 @@ fn saturating(b: &mut Builder, adds: bool, [x, y]: [ValueId; 2], ty: Scalar) -> 
         let raised = b.binary_const(Binary::Max, exact, least);
         return b.binary_const(Binary::Min, raised, most);
     }
+    if is_narrow(ty) && adds {
+        let exact = b.add(x, y);
+        return b.binary_const(Binary::Min, exact, most);
+    }
     // Limits the second operand to what cannot take the result out of the type.
     let y = match (ty.is_signed(), adds) {
         (false, true) => {

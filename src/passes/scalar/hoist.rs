@@ -1,7 +1,7 @@
 //! Hoists invariants: `for i { t = a * b; f(t, i) }` becomes `t = a * b; for i { f(t, i) }`.
 //!
 //! Moves pure operations, tables, and loads at constant places of arrays that the loop does not write. Other loads
-//! stay, since the loop may run no round. Nothing leaves a kernel.
+//! stay, since the loop may run no round, unless they open a `While`. Nothing leaves a kernel.
 
 use crate::analysis::effects::{const_place, written_by};
 use crate::analysis::host::is_host_op;
@@ -22,10 +22,13 @@ pub fn hoist_invariants(func: &mut Function) -> bool {
 
 fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastSet<ValueId>) -> bool {
     let mut changed = false;
+    let mut is_sure_to_run = b.func[holder].op == Op::While && region == b.func.body_of(holder);
     for inst in std::mem::take(&mut b.func[region].insts) {
         let Inst { op, args, .. } = &b.func[inst];
+        is_sure_to_run &= op.is_pure() || *op == Op::Load;
         let is_movable = match op {
-            Op::Load => !written.contains(&args[0]) && const_place(b.func, args[0], &args[1..]).is_some(),
+            Op::Load if written.contains(&args[0]) => false,
+            Op::Load => is_sure_to_run || const_place(b.func, args[0], &args[1..]).is_some(),
             Op::Array(decl) => matches!(decl.storage, Storage::Table(_)),
             _ => op.is_pure(),
         };

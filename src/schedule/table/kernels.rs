@@ -3,7 +3,8 @@
 use super::*;
 use crate::analysis::nests::as_fork;
 use crate::passes::kernel::spread;
-use crate::passes::shapes;
+use crate::passes::{shapes, tuning};
+use crate::target::Optimisation;
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Entry] = &[
@@ -31,7 +32,24 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, call| set_mapping(func, inst, Mapping::Groups { size: group_size(func, inst, call.int(0), call)? }))).across_calls(),
     command("map-rest", &[], "Gives the outermost forks that have no mapping the usual one.",
         Whole(|func, call| spread::map_rest(func, call.target))).after_inlining(),
+    command("private-arrays", ON, "Keeps in registers the small arrays that an invocation indexes by data. It is on unless switched off, as are the next four.",
+        Loop(|func, inst, call| switch(func, inst, Optimisation::PrivateArrays, call))).across_calls(),
+    command("uniform-branches", ON, "Takes branches on uniform tests out of loops, and predicates short divergent ones.",
+        Loop(|func, inst, call| switch(func, inst, Optimisation::Branches, call))).across_calls(),
+    command("unroll-exits", ON, "Unrolls short loops that invocations leave in different rounds, with one exit for four rounds.",
+        Loop(|func, inst, call| switch(func, inst, Optimisation::Exits, call))).across_calls(),
+    command("masks", ON, "Compares, selects and computes on all the bytes or halves of a word at once.",
+        Loop(|func, inst, call| switch(func, inst, Optimisation::Masks, call))).across_calls(),
+    command("widening", ON, "Computes widened sums of bytes as packed dot products, or in two 16-bit lanes.",
+        Loop(|func, inst, call| switch(func, inst, Optimisation::Widening, call))).across_calls(),
 ];
+
+const ON: &[Param] = &[Bool("on")];
+
+fn switch(func: &mut Function, inst: InstId, optimisation: Optimisation, call: &Call) -> Outcome<Vec<InstId>> {
+    tuning::switch(func, inst, optimisation, call.bool(0));
+    Ok(vec![inst])
+}
 
 fn set_mapping(func: &mut Function, inst: InstId, mapping: Mapping) -> Outcome<Vec<InstId>> {
     let fork = as_fork(func, inst).ok_or_else(|| refusal(func, inst, "it is a sequential loop, not a fork"))?;
