@@ -34,6 +34,7 @@ pub mod source;
 pub mod target;
 pub mod values;
 
+pub use self::auto::Decision;
 pub use tine_vulkan::{self as vulkan, Argument, Array, Element, Scalar, f16, plan};
 
 pub use self::api::*;

@@ -21,6 +21,7 @@ pub struct Compiled {
     pub commands: Vec<Command>,
     /// By kernel.
     pub private_arrays: FastMap<InstId, Vec<PrivateArray>>,
+    pub decisions: Vec<auto::Decision>,
 }
 
 type Step = (&'static str, fn(&mut Function, &Target));
@@ -87,13 +88,14 @@ pub fn compile_with(
     let mut driver = Driver::new(&mut module, target);
     let is_partial = schedule.run(&mut driver);
     remarks.append(&mut driver.remarks);
+    let mut decisions = Vec::new();
     if is_partial? {
-        auto::schedule(&mut driver)?;
+        decisions = auto::schedule(&mut driver)?;
         driver.on_all(&["map-rest"])?;
     }
     let (commands, scheduled) = (driver.applied, module.clone());
     let private_arrays = lower(&mut module, target);
-    Ok(Compiled { module, scheduled, commands, private_arrays })
+    Ok(Compiled { module, scheduled, commands, decisions, private_arrays })
 }
 
 /// Needs all calls inlined. Says what became of each kernel's private arrays.

@@ -82,6 +82,11 @@ impl Compiled {
         kernels.find(|(inst, _)| self.kernel_places.get(*inst) == Some(&kernel)).map_or(&[], |(_, arrays)| arrays)
     }
 
+    /// Which loops the automatic scheduler fused, and why it stores the arrays that it does.
+    pub fn decisions(&self) -> &[crate::Decision] {
+        &self.stages.decisions
+    }
+
     /// Estimates what each kernel of the plan does in one call, by interpreting a few workgroups of each dispatch on
     /// arrays of zeros. A kernel that is not dispatched has `None`.
     pub fn counts(&self, binding: &Binding) -> Result<Vec<Option<Counts>>> {

@@ -1,5 +1,6 @@
 //! Decides which forks run as one, so that what passes between them is never stored.
 
+use super::decisions::Decisions;
 use super::stencils;
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_loops};
@@ -19,17 +20,17 @@ const LIGHT_COST: u32 = 64;
 /// How many later forks are tried as partners of one, which keeps the search linear.
 const NEIGHBOURS: usize = 8;
 
-pub fn fuse(driver: &mut Driver) -> Outcome {
+pub fn fuse(driver: &mut Driver, decisions: &mut Decisions) -> Outcome {
     for region in host_regions(driver.entry(), driver.entry().body) {
-        merge_into_consumers(driver, region)?;
+        merge_into_consumers(driver, decisions, region)?;
     }
     driver.on_all(&["clean-up"])?;
-    if unroll_time_steps(driver)? {
+    if unroll_time_steps(driver, decisions)? {
         driver.on_all(&["rename-arrays", "remove-copies", "clean-up", "hoist"])?;
     }
     for region in host_regions(driver.entry(), driver.entry().body) {
-        stencils::fuse_stencils(driver, region)?;
-        merge_neighbours(driver, region);
+        stencils::fuse_stencils(driver, decisions, region)?;
+        merge_neighbours(driver, decisions, region);
     }
     driver.on_all(&["clean-up", "hoist"])
 }
@@ -51,7 +52,7 @@ pub fn forks_of(func: &Function, region: RegionId) -> Vec<InstId> {
 }
 
 /// Moves each fork into its only consumer if their iterations pair up, or into all of them if it is cheap enough.
-pub fn merge_into_consumers(driver: &mut Driver, region: RegionId) -> Outcome {
+pub fn merge_into_consumers(driver: &mut Driver, decisions: &mut Decisions, region: RegionId) -> Outcome {
     let mut users = users(driver.entry());
     for fork in forks_of(driver.entry(), region) {
         let func = driver.entry();
@@ -65,9 +66,9 @@ pub fn merge_into_consumers(driver: &mut Driver, region: RegionId) -> Outcome {
             continue;
         }
         if let Some(consumer) = sole.filter(|&consumer| should_merge(func, fork, consumer)) {
-            driver.on_loops("fork-fuse", &[], &[fork, consumer])?;
+            decisions.fuse(driver, "fork-fuse", &[], &[fork, consumer])?;
         } else if should_inline(func, fork, &users) {
-            driver.on_loops("inline-stage", &[], &[fork])?;
+            decisions.fuse(driver, "inline-stage", &[], &[fork])?;
             users = self::users(driver.entry());
         }
     }
@@ -134,7 +135,7 @@ fn should_inline(func: &Function, fork: InstId, users: &Users) -> bool {
 }
 
 /// Merges forks that read the same arrays, or each other's, at their own positions.
-fn merge_neighbours(driver: &mut Driver, region: RegionId) {
+fn merge_neighbours(driver: &mut Driver, decisions: &mut Decisions, region: RegionId) {
     let forks = forks_of(driver.entry(), region);
     for (place, &fork) in forks.iter().enumerate() {
         let func = driver.entry();
@@ -148,13 +149,13 @@ fn merge_neighbours(driver: &mut Driver, region: RegionId) {
                 && should_merge(func, fork, other)
         };
         if let Some(&partner) = forks[place + 1..].iter().take(NEIGHBOURS).find(is_partner) {
-            let _ = driver.on_loops("fork-fuse", &[], &[fork, partner]);
+            let _ = decisions.fuse(driver, "fork-fuse", &[], &[fork, partner]);
         }
     }
 }
 
 /// Unrolls the loops that only repeat a graph of stages, so that several steps can share one pass over memory.
-fn unroll_time_steps(driver: &mut Driver) -> Outcome<bool> {
+fn unroll_time_steps(driver: &mut Driver, decisions: &mut Decisions) -> Outcome<bool> {
     let (func, mut chosen) = (driver.entry(), Vec::new());
     let users = users(func);
     for region in host_regions(func, func.body) {
@@ -175,6 +176,8 @@ fn unroll_time_steps(driver: &mut Driver) -> Outcome<bool> {
             );
         }
     }
-    chosen.iter().try_for_each(|&(inst, factor)| driver.on_loops("unroll-by", &[Int(factor)], &[inst]).map(drop))?;
+    chosen
+        .iter()
+        .try_for_each(|&(inst, factor)| decisions.fuse(driver, "unroll-by", &[Int(factor)], &[inst]).map(drop))?;
     Ok(!chosen.is_empty())
 }

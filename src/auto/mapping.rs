@@ -122,7 +122,7 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     }
     if is_splittable {
         let (groups, share) = (busy / group_size(driver), 8 * group_size(driver));
-        let fewer = driver.on_loops("version-by-size", &[Int(groups / 4), Int(2 * share)], &[few])?[0];
+        let fewer = driver.on_loops("version-by-size", &[Int((groups / 4).max(1)), Int(2 * share)], &[few])?[0];
         for part in driver.on_loops("split-reduce", &[Int(groups), Int(share), Bool(false)], &[fewer])? {
             map_groups(driver, part)?;
         }

@@ -1,15 +1,18 @@
 //! The automatic scheduler. It reads analyses and the target, and gives commands to the driver; it edits nothing itself.
 
+mod decisions;
 mod fusion;
 mod mapping;
 mod parallelize;
 mod shapes;
 mod stencils;
 
+pub use self::decisions::Decision;
+use self::decisions::Decisions;
 use crate::passes::Outcome;
 use crate::schedule::Driver;
 
-pub fn schedule(driver: &mut Driver) -> Outcome {
+pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
     driver.on_all(&[
         "inline",
         "clean-up",
@@ -23,7 +26,9 @@ pub fn schedule(driver: &mut Driver) -> Outcome {
     parallelize::parallelize(driver)?;
     driver.on_all(&["clean-up", "hoist", "fork-coalesce", "complete-domains", "remove-fills", "clean-up"])?;
     driver.on_all(&["rename-arrays", "remove-copies", "pad-rows", "factor-filters", "fuse-multiply-adds", "dce"])?;
-    fusion::fuse(driver)?;
+    let mut decisions = Decisions::default();
+    fusion::fuse(driver, &mut decisions)?;
     driver.on_all(&["expand-copies"])?;
-    mapping::map_forks(driver)
+    mapping::map_forks(driver)?;
+    Ok(decisions.finish(driver.entry()))
 }

@@ -4,9 +4,10 @@
 //! stage that two levels need is computed in both if that costs less than storing it. The stages of a level are then cut
 //! into runs, in their order, so that the sum of traffic and arithmetic is least.
 
+use super::decisions::Decisions;
 use super::fusion::{forks_of, merge_into_consumers};
 use super::mapping::map_groups;
-use crate::analysis::effects::all_accesses;
+use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::stage::{Field, Stage};
 use crate::analysis::stage_graph::{StageGraph, Users, can_feed, users};
 use crate::ir::*;
@@ -33,28 +34,30 @@ enum Shape {
     Strips(StripShape),
 }
 
-pub fn fuse_stencils(driver: &mut Driver, region: RegionId) -> Outcome {
+pub fn fuse_stencils(driver: &mut Driver, decisions: &mut Decisions, region: RegionId) -> Outcome {
     let find = |func: &Function| -> Stages {
         forks_of(func, region).into_iter().filter_map(|fork| Some((fork, Stage::of(func, fork)?))).collect()
     };
     let mut stages = find(driver.entry());
-    if recompute_across_levels(driver, region, &mut stages) {
-        merge_into_consumers(driver, region)?;
+    if recompute_across_levels(driver, decisions, region, &mut stages) {
+        merge_into_consumers(driver, decisions, region)?;
         driver.on_all(&["clean-up"])?;
         stages = find(driver.entry());
     }
     let (func, users) = (driver.entry(), users(driver.entry()));
-    let families = families(&Levels::of(func, region, &stages), &stages);
+    let levels = Levels::of(func, region, &stages);
+    let families = families(&levels, &stages);
     let runs: Vec<_> = families.iter().flat_map(|family| cut(func, family, &users, driver.target)).collect();
+    levels.explain(func, &stages, decisions);
     for (forks, shape) in runs {
         // Where what stands between the stages is in the way, they simply stay apart.
         let made = match shape {
             Shape::Alone => continue,
-            Shape::Merged => driver.on_loops("fork-fuse", &[], &forks).map(|_| Vec::new()),
-            Shape::Bands => driver.on_loops("fuse-bands", &[], &forks),
-            Shape::Tiles => driver.on_loops("fuse-tiles", &[], &forks),
+            Shape::Merged => decisions.fuse(driver, "fork-fuse", &[], &forks).map(|_| Vec::new()),
+            Shape::Bands => decisions.fuse(driver, "fuse-bands", &[], &forks),
+            Shape::Tiles => decisions.fuse(driver, "fuse-tiles", &[], &forks),
             Shape::Strips(shape) => {
-                driver.on_loops("fuse-strips", &[Int(shape.columns), Bool(shape.keeps_neighbours)], &forks)
+                decisions.fuse(driver, "fuse-strips", &[Int(shape.columns), Bool(shape.keeps_neighbours)], &forks)
             }
         };
         made.into_iter().flatten().try_for_each(|combiner| map_groups(driver, combiner))?;
@@ -112,13 +115,41 @@ impl Levels {
         }
         levels
     }
+
+    /// Notes for each array between two forks why it would be stored.
+    fn explain(&self, func: &Function, stages: &Stages, decisions: &mut Decisions) {
+        let edges =
+            self.dependents.iter().flat_map(|(&from, all)| all.iter().map(move |&(to, is_close)| (from, to, is_close)));
+        for (from, to, is_close) in edges.filter(|&(from, to, _)| func[from].op.is_loop() && func[to].op.is_loop()) {
+            let why = match (stages.contains_key(&from), stages.contains_key(&to), is_close) {
+                (false, ..) => {
+                    "the first loop is no map over an image, free of checks, whose elements could be made one by one"
+                }
+                (_, false, _) => "the second loop is no map over an image, free of checks",
+                (.., false) => "the second loop reads it far from its own position",
+                _ if self.level[&from] != self.level[&to] => {
+                    "the second loop must wait for a reduction or a stored array, and computing it again would cost more"
+                }
+                _ => "one kernel would need too many registers or too wide a halo",
+            };
+            let written = written_by(func, from);
+            let read =
+                all_accesses(func, &[to]).filter(|access| access.mode.reads() && written.contains(&access.array));
+            read.for_each(|access| decisions.note_stored(func, access.array, [from, to], why));
+        }
+    }
 }
 
 fn bytes<'a>(func: &Function, fields: impl IntoIterator<Item = &'a Field>) -> f64 {
     fields.into_iter().collect::<FastSet<_>>().iter().map(|field| func.ty(field.array).bytes() as f64).sum()
 }
 
-fn recompute_across_levels(driver: &mut Driver, region: RegionId, stages: &mut Stages) -> bool {
+fn recompute_across_levels(
+    driver: &mut Driver,
+    decisions: &mut Decisions,
+    region: RegionId,
+    stages: &mut Stages,
+) -> bool {
     let (mut levels, mut changed) = (Levels::of(driver.entry(), region, stages), false);
     for fork in stages.keys().copied().rev().collect::<Vec<_>>() {
         let (func, stage) = (driver.entry(), &stages[&fork]);
@@ -141,7 +172,7 @@ fn recompute_across_levels(driver: &mut Driver, region: RegionId, stages: &mut S
         let consumers =
             dependents.iter().map(|dependent| dependent.0).filter(|consumer| levels.level[consumer] == level);
         let selection: Vec<InstId> = [fork].into_iter().chain(consumers).collect();
-        let Ok(copy) = driver.on_loops("recompute", &[], &selection) else { continue };
+        let Ok(copy) = decisions.fuse(driver, "recompute", &[], &selection) else { continue };
         let func = driver.entry();
         stages.extend(copy.iter().chain(&selection[1..]).filter_map(|&fork| Some((fork, Stage::of(func, fork)?))));
         stages.sort_by_cached_key(|&fork, _| func.place_of(fork));

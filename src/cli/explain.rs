@@ -8,7 +8,7 @@ use tine::plan::Param;
 use tine::source::Position;
 use tine::target::Optimisation;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
-use tine::{Argument, Compiled, Counts, PrivateArray, Result, SequentialLoop, Target};
+use tine::{Argument, Compiled, Counts, Decision, PrivateArray, Result, SequentialLoop, Target};
 
 use super::options::{Call, Placement};
 use super::terminal::{self, count};
@@ -47,7 +47,15 @@ struct Report<'a> {
     depends_on_data: bool,
     device_bytes: u64,
     sequential: Vec<Sequential<'a>>,
+    fusion: Vec<Fusion<'a>>,
     kernels: Vec<Kernel<'a>>,
+}
+
+#[derive(Serialize)]
+struct Fusion<'a> {
+    fused: bool,
+    loops: Vec<Position<'a>>,
+    note: &'a str,
 }
 
 #[derive(Serialize)]
@@ -148,6 +156,7 @@ pub fn explain(
             .into_iter()
             .map(|found| Sequential::new(&compiled, found))
             .collect(),
+        fusion: compiled.decisions().iter().map(|decision| Fusion::new(&compiled, decision)).collect(),
         kernels: summary.kernels.iter().map(|used| Kernel::new(&compiled, used, &reports, &counts)).collect(),
     };
     Ok(if json { terminal::json(&report) } else { report.text() })
@@ -162,6 +171,10 @@ impl Report<'_> {
             format!("{}\ntarget `{}`{on}\n{dispatches}{rounds}, {memory} of device memory\n", self.entry, self.target);
         text.extend(self.assumed.iter().map(|name| format!("`{name}` was not given, and counts as 0\n")));
         text.extend((1..).zip(&self.kernels).map(|(number, kernel)| kernel.text(number)));
+        for (heading, fused) in [("fused", true), ("kept apart", false)] {
+            let lines: String = self.fusion.iter().filter(|fusion| fusion.fused == fused).map(Fusion::text).collect();
+            text.extend((!lines.is_empty()).then(|| format!("\n{heading}\n{lines}")));
+        }
         text += if self.sequential.is_empty() { "\nno long loop is sequential\n" } else { "\nsequential loops\n" };
         for Sequential { at, reason, rounds, places } in &self.sequential {
             let rounds = rounds.map(|rounds| format!(" ({})", count(rounds, "round"))).unwrap_or_default();
@@ -169,6 +182,21 @@ impl Report<'_> {
             text.extend(places.iter().map(|Place { at, note }| format!("    {at}: {note}\n")));
         }
         text
+    }
+}
+
+impl<'a> Fusion<'a> {
+    fn new(compiled: &'a Compiled, decision: &'a Decision) -> Self {
+        let loops = decision.loops.iter().filter_map(|&span| compiled.sources().position(span)).collect();
+        Fusion { fused: decision.is_fused, loops, note: &decision.text }
+    }
+
+    fn text(&self) -> String {
+        let spell = |(place, at): (usize, &Position)| match place > 0 && self.loops[place - 1].file == at.file {
+            true => format!("{}:{}", at.line, at.column),
+            false => at.to_string(),
+        };
+        format!("  {}: {}\n", self.loops.iter().enumerate().map(spell).collect::<Vec<_>>().join(", "), self.note)
     }
 }
 

@@ -72,7 +72,8 @@ impl<'a> Case<'a> {
             outcome?;
         }
         // The scheduler may refuse what others have half scheduled.
-        let is_inlined = if is_finished { auto::schedule(&mut driver) } else { driver.on_all(&["inline"]) }.is_ok();
+        let is_inlined =
+            if is_finished { auto::schedule(&mut driver).map(drop) } else { driver.on_all(&["inline"]) }.is_ok();
         self.schedule = driver.applied;
         subject.expect_of(&module, seed).map_err(|fault| subject.blame(&self.schedule, seed, fault))?;
         if is_inlined {

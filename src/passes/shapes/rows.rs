@@ -80,6 +80,7 @@ pub fn keep_rows(func: &mut Function, fork: InstId, [least, size, blocks]: [i32;
         .filter(|access| is_row_access(func, access, length))
         .map(|access| access.inst)
         .collect();
+    let is_in_place = all_accesses(func, &[fork]).any(|access| access.mode.reads() && written.contains(&access.array));
     func.replace(fork, |b| {
         append_kernel(b, &counts(b.func, fork), size as u32, target, |b, indices, group| {
             let last = b.binary_const(Binary::Sub, length, 1);
@@ -90,6 +91,10 @@ pub fn keep_rows(func: &mut Function, fork: InstId, [least, size, blocks]: [i32;
             let mut row = Row { last, last_block, blocks, row_accesses, held, map };
             row.map.set_all(&b.func[body].params, indices);
             b.func[body].insts.clone().into_iter().for_each(|inst| row.inst(b, inst, group));
+            // An invocation past the end has loaded the last block, which its owner is about to store.
+            if is_in_place {
+                b.effect(Op::Barrier, &[]);
+            }
             row.store(b, &written);
         })
     });
