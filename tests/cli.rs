@@ -32,6 +32,7 @@ fn main() -> std::process::ExitCode {
         no_driver_means_the_interpreter,
         explain_needs_no_device_given_a_target,
         ir_text_reads_back,
+        every_command_takes_a_schedule,
     ];
     let on_vulkan = trials![
         a_built_folder_runs,
@@ -127,6 +128,26 @@ impl Folder {
 }
 
 const NO_DRIVER: [(&str, &str); 2] = [("VK_ICD_FILENAMES", "none.json"), ("VK_DRIVER_FILES", "none.json")];
+
+fn every_command_takes_a_schedule(folder: &Folder) -> Outcome {
+    for name in ["softmax.tn", "softmax.sch"] {
+        fs::copy(Path::new("samples").join(name), folder.path(name))?;
+    }
+    let explain = "explain softmax.tn n=4096 m=1000 --target nvidia --schedule softmax.sch";
+    let ran = folder.succeeds(explain);
+    assert!(ran.out.contains("4096 workgroups of 128") && ran.err.is_empty(), "{ran:?}");
+    assert!(folder.succeeds(&format!("{explain} --feature row_each")).out.contains("16 workgroups of 256"));
+    assert!(folder.succeeds("opt softmax.tn --schedule softmax.sch --dot").out.contains("fork[groups[128]]"));
+
+    folder.write("wrong.sch", "unforkify(*); print(*); unroll(*);");
+    for command in ["check", "opt", "build -o out", "schedule --target amd", "explain --target amd"] {
+        let ran = folder.run_with(&format!("{command} saxpy.tn --schedule wrong.sch"), &[]);
+        let said = ["nothing to work on", "fn saxpy", "wrong.sch:1:25"].map(|words| ran.err.matches(words).count());
+        assert!(ran.status == Some(1) && said == [1; 3], "{command}: {ran:?}");
+    }
+    folder.refuses("run saxpy.tn x=[1] --device cpu --schedule none.sch", "cannot read `none.sch`");
+    Ok(())
+}
 
 fn results_are_printed(folder: &Folder) -> Outcome {
     folder.write("two.tn", "pub fn a() {} pub fn b<n>(v: u8x2) -> (u8x2[n], bool) { ([v; n], true) }");
@@ -431,9 +452,13 @@ fn the_scene_is_as_rendered(_: &Device) -> Outcome {
 fn examples_hold(page: &Path) -> Outcome {
     let (folder, text) = (Folder::with_samples()?, fs::read_to_string(page)?);
     for (language, block) in common::code_blocks(&text) {
-        let name = block.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|name| name.ends_with(".tn"));
+        let name = block
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("// "))
+            .filter(|name| name.ends_with(".tn") || name.ends_with(".sch"));
         match (language, name) {
-            ("tine", Some(name)) => folder.write(name, block),
+            ("tine" | "sch", Some(name)) => folder.write(name, block),
             ("tine", None) => {
                 folder.write("example.tn", block);
                 folder.succeeds("check example.tn");

@@ -39,12 +39,16 @@ fn main() -> std::process::ExitCode {
     common::run_trials(trials)
 }
 
-fn trials_of(name: String, path: PathBuf, header: Option<String>) -> [Trial; 3] {
-    let case = move || Case::read(&path, header.as_deref());
-    let (plain, lowered) = (case.clone(), case.clone());
+fn trials_of(name: String, path: PathBuf, header: Option<String>) -> [Trial; 4] {
+    let cases = move || Case::read(&path, header.as_deref());
+    let trial = |kind: &str, test: fn(&Case) -> common::Outcome| {
+        let cases = cases.clone();
+        Trial::test(&name, move || cases()?.iter().try_for_each(test)).with_kind(kind)
+    };
     [
-        Trial::test(&name, move || plain()?.run_plain()).with_kind("plain"),
-        Trial::test(&name, move || lowered()?.run_lowered()).with_kind("lowered"),
-        common::vulkan_trial(name, move |device| case()?.run_on(device)),
+        trial("plain", Case::run_plain),
+        trial("lowered", Case::run_lowered),
+        trial("schedules", |case| case.replay_its_schedule().and_then(|()| case.run_random_schedules())),
+        common::vulkan_trial(name, move |device| cases()?.iter().try_for_each(|case| case.run_on(device))),
     ]
 }

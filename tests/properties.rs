@@ -3,7 +3,6 @@
 mod common;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::process::ExitCode;
 
 use libtest_mimic::Trial;
@@ -13,7 +12,7 @@ use tine_testing::parsers::{PARSERS, Parser};
 use tine_testing::properties::Case;
 use tine_testing::shrink::{Property, failure_of, kind_of, report};
 
-use self::common::{Outcome, run_trials, vulkan_trial};
+use self::common::{Outcome, run_trials, seeds, vulkan_trial};
 
 fn main() -> ExitCode {
     let mut trials = vec![
@@ -23,13 +22,6 @@ fn main() -> ExitCode {
     ];
     trials.extend(PARSERS.iter().map(|parser| Trial::test(parser.name, || survives(parser))));
     run_trials(trials)
-}
-
-/// Each case has a seed of its own, so that it can be run alone.
-fn seeds(usual_count: u64) -> Range<u64> {
-    let setting = |name| std::env::var(name).ok().map(|text| text.parse().expect("the setting is a number"));
-    let first = setting("TINE_SEED").unwrap_or(0);
-    first..first + setting("TINE_CASES").unwrap_or(usual_count)
 }
 
 fn input(seed: u64) -> Vec<u8> {

@@ -70,7 +70,15 @@ impl<'a> Driver<'a> {
     pub fn apply(&mut self, command: Command) -> Outcome<Vec<InstId>> {
         let (entry, parts) = (table::find(command.name)?, selection::resolve(self.module, &command.selection)?);
         entry.check_arguments(&command.arguments)?;
-        let effect = self.run(entry, &command.arguments, &parts)?;
+        let may_stop_halfway = match entry.action {
+            Action::Module(_) | Action::Function(_) | Action::EveryLoop(_) => false,
+            Action::Loop(_) | Action::Fork(_) => command.selection.len() > 1,
+            Action::Loops(_) => command.selection.len() > 2,
+            Action::Each(..) | Action::EveryFork(_) => true,
+        };
+        let before = may_stop_halfway.then(|| self.module.clone());
+        let effect = self.run(entry, &command.arguments, &parts);
+        let effect = effect.inspect_err(|_| before.into_iter().for_each(|before| *self.module = before))?;
         // A pass that finds nothing may still have renumbered what it looked at, so it is part of the record.
         if effect.changed || matches!(entry.action, Action::Function(_)) {
             self.applied.push(Command { was_idle: !effect.changed, ..command });

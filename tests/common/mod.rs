@@ -33,6 +33,13 @@ pub fn vulkan_trial(name: impl Into<String>, test: impl FnOnce(&Device) -> Outco
     Trial::test(name, || test(VULKAN.as_ref()?)).with_kind("vulkan").with_ignored_flag(is_ignored)
 }
 
+/// Each case has a seed of its own, so that it can be run alone.
+pub fn seeds(usual_count: u64) -> std::ops::Range<u64> {
+    let setting = |name| std::env::var(name).ok().map(|text| text.parse().expect("the setting is a number"));
+    let first = setting("TINE_SEED").unwrap_or(0);
+    first..first + setting("TINE_CASES").unwrap_or(usual_count)
+}
+
 pub fn run_trials(trials: Vec<Trial>) -> std::process::ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

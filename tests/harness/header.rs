@@ -13,6 +13,8 @@ pub struct Line {
     /// Each is `name=value`.
     pub arguments: Vec<String>,
     pub claim: Claim,
+    /// The text of the last `schedule` line before it.
+    pub schedule: Option<String>,
 }
 
 pub enum Claim {
@@ -42,6 +44,11 @@ pub enum Shape {
     Dispatches(Bound),
     Parallel,
     Sequential(String),
+    /// The size of each kernel's groups.
+    Groups(Vec<u32>),
+    /// The schedule is an error, or has a warning, with these words.
+    Refused(String),
+    Warned(String),
 }
 
 pub enum Point {
@@ -64,7 +71,7 @@ pub fn parse(source: &str) -> Outcome<Vec<Line>> {
             _ => comments.push((number, text.trim().into())),
         }
     }
-    let (mut lines, mut within) = (Vec::new(), DEFAULT_TOLERANCE);
+    let (mut lines, mut within, mut schedule) = (Vec::new(), DEFAULT_TOLERANCE, None::<String>);
     for (number, text) in comments {
         // Prose starts with a capital, or has no colon among its first words.
         let is_keyed = |(key, _): &(&str, &str)| key.starts_with(char::is_lowercase) && key.split(' ').count() <= 5;
@@ -73,10 +80,14 @@ pub fn parse(source: &str) -> Outcome<Vec<Line>> {
             within = rest.trim().parse()?;
             continue;
         }
+        if key == "schedule" || key == "then" {
+            schedule = Some(schedule.filter(|_| key == "then").unwrap_or_default() + rest + "\n");
+            continue;
+        }
         let mut arguments = split_words(rest);
         let claim =
             parse_claim(key, &mut arguments, within).ok_or(format!("line {number} is no header line: {text}"))?;
-        lines.push(Line { number, arguments, claim });
+        lines.push(Line { number, arguments, claim, schedule: schedule.clone() });
     }
     Ok(lines)
 }
@@ -99,6 +110,7 @@ fn parse_claim(key: &str, words: &mut Vec<String>, within: f64) -> Option<Claim>
         ["count", ref point @ ..] => {
             let point = match point {
                 [] => Point::Lowered,
+                ["now"] => Point::After(Vec::new()),
                 ["scheduled"] => Point::Scheduled,
                 ["after", passes] => Point::After(passes.split(',').map(String::from).collect()),
                 _ => return None,
@@ -113,6 +125,9 @@ fn parse_claim(key: &str, words: &mut Vec<String>, within: f64) -> Option<Claim>
             Shape::Dispatches(parse_bound(&word).or_else(|| parse_bound(&format!("={word}")))?)
         }
         ["target"] => return tine_testing::targets::parse(&std::mem::take(words)).map(Claim::Target),
+        ["groups"] => Shape::Groups(first()?.split(',').map(|size| size.parse().ok()).collect::<Option<_>>()?),
+        ["refused"] => Shape::Refused(quoted(first()?)?),
+        ["warned"] => Shape::Warned(quoted(first()?)?),
         ["parallel"] => Shape::Parallel,
         ["sequential"] => Shape::Sequential(quoted(first()?)?),
         _ => return None,

@@ -1,6 +1,7 @@
 //! Checks one test program against its header.
 
 mod header;
+mod schedules;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -29,6 +30,7 @@ pub struct Case {
     path: PathBuf,
     source: String,
     lines: Vec<Line>,
+    schedule: Option<String>,
     program: Program,
 }
 
@@ -37,15 +39,28 @@ fn targets() -> [Target; 2] {
     [Target::named(SUBGROUP_TARGET).unwrap(), Target::portable()]
 }
 
+fn compiler(schedule: Option<&str>) -> Compiler {
+    schedule.into_iter().fold(Compiler::new(), |compiler, text| compiler.schedule_source("header.sch", text))
+}
+
 impl Case {
-    /// `header` stands in for the file's own.
-    pub fn read(path: &Path, header: Option<&str>) -> Outcome<Case> {
+    /// A case for each schedule of the file. `header` stands in for the file's own.
+    pub fn read(path: &Path, header: Option<&str>) -> Outcome<Vec<Case>> {
         let source = std::fs::read_to_string(path)?;
         let lines = header::parse(header.unwrap_or(&source))?;
         if !lines.iter().any(|line| matches!(line.claim, Claim::Call(_))) {
             return Err("the header has no `run` or `fails` line".into());
         }
-        Ok(Case { path: path.into(), source, lines, program: Program::load(path)? })
+        let mut cases: Vec<Case> = Vec::new();
+        for line in lines {
+            if cases.last().is_none_or(|case| case.schedule != line.schedule) {
+                let (path, source, schedule) = (path.to_owned(), source.clone(), line.schedule.clone());
+                let program = compiler(schedule.as_deref()).load(&path)?;
+                cases.push(Case { path, source, lines: Vec::new(), schedule, program });
+            }
+            cases.last_mut().unwrap().lines.push(line);
+        }
+        Ok(cases)
     }
 
     /// As the checker gives it, and as `--device cpu` runs it.
@@ -73,7 +88,8 @@ impl Case {
             self.each_call(false, |call, arguments| {
                 let (Checked { module, signature }, sources) = self.check(arguments)?;
                 let known = last.take().filter(|(other, _)| *other == signature).map(|(_, module)| module);
-                let lowered = known.map_or_else(|| lower(module, &sources, &target).map(Rc::new), Ok)?;
+                let lowered = known
+                    .map_or_else(|| lower(module, &sources, &target, self.schedule.as_deref()).map(Rc::new), Ok)?;
                 let ending = self.interpret(&lowered, &sources, arguments, Options::checked(1));
                 last.replace(Some((signature, lowered)));
                 self.expect(&format!("lowered for {}", target.name), call, arguments, ending)
@@ -91,7 +107,7 @@ impl Case {
 
     /// Compiled for the device, and for the portable profile.
     pub fn run_on(&self, device: &Device) -> Outcome {
-        let portable = Compiler::new().target(Target::portable()).load(&self.path)?;
+        let portable = compiler(self.schedule.as_deref()).target(Target::portable()).load(&self.path)?;
         let validated = RefCell::new(Vec::new());
         self.each_call(true, |call, arguments| {
             if is_device_required() && self.program.signature().bind(arguments).is_ok() {
@@ -112,7 +128,7 @@ impl Case {
     }
 
     fn each_line(&self, test: impl Fn(&Claim, Arguments) -> Outcome) -> Outcome {
-        self.lines.iter().try_for_each(|Line { number, arguments, claim }| {
+        self.lines.iter().try_for_each(|Line { number, arguments, claim, .. }| {
             let given = Given::new(arguments, self.program.signature());
             let outcome = given.map_err(Into::into).and_then(|given| test(claim, &given.arguments()));
             outcome
@@ -177,8 +193,12 @@ impl Case {
     }
 
     fn expect_shape(&self, shape: &Shape, target: &Target, arguments: Arguments) -> Outcome {
-        if let Shape::Counts(point, bounds) = shape {
-            return self.expect_counts(point, bounds, target, arguments);
+        match shape {
+            Shape::Counts(point, bounds) => return self.expect_counts(point, bounds, target, arguments),
+            Shape::Groups(sizes) => return self.expect_groups(sizes, target, arguments),
+            Shape::Refused(words) => return self.expect_refusal(words, target, arguments),
+            Shape::Warned(words) => return self.expect_warning(words, target, arguments),
+            _ => {}
         }
         let binding = self.program.signature().bind_partial(arguments)?;
         let compiled = self.program.compile(target, arguments)?;
@@ -202,7 +222,7 @@ impl Case {
             Point::Scheduled => Stage::Scheduled,
             Point::Lowered => Stage::Lowered,
         };
-        let text = Compiler::new().target(target.clone()).load(&self.path)?.ir(stage, arguments)?;
+        let text = compiler(self.schedule.as_deref()).target(target.clone()).load(&self.path)?.ir(stage, arguments)?;
         let module = ir::parse(&text)?;
         ir::verify(&module)?;
         bounds.iter().try_for_each(|bound| {
@@ -230,8 +250,10 @@ fn within(Bound { allowed, .. }: &Bound, what: &str, count: u64) -> Outcome {
     }
 }
 
-fn lower(module: Module, sources: &Sources, target: &Target) -> Outcome<Module> {
-    let compiled = tine::pipeline::compile(module, target).map_err(|error| error.render(sources, false))?;
+fn lower(module: Module, sources: &Sources, target: &Target, schedule: Option<&str>) -> Outcome<Module> {
+    let (schedule, sources) = schedules::parse(schedule.unwrap_or_default(), sources)?;
+    let compiled = tine::pipeline::compile_with(module, target, &schedule, &mut Vec::new());
+    let compiled = compiled.map_err(|error| error.render(&sources, false))?;
     well_formed(&compiled.scheduled).and(well_formed(&compiled.module))?;
     Ok(compiled.module)
 }
