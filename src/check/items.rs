@@ -110,7 +110,7 @@ impl<'a> Checker<'a> {
         for (id, item) in program.constants.values().enumerate() {
             _ = self.constant(id, item.name.span);
         }
-        for (id, item) in program.functions.values().enumerate() {
+        for (id, item) in program.functions.values().enumerate().filter(|&(id, _)| !program.is_in_prelude(id)) {
             let Ok(header) = self.header(id, item.name.span) else { continue };
             let is_general = item.generics.iter().all(|generic| generic.kind == GenericKind::Size);
             let is_entry = program.is_entry(id) && self.check_entry_types(id, &header).is_ok();
@@ -169,7 +169,20 @@ impl<'a> Checker<'a> {
         result
     }
 
+    /// Each call of the prelude gets a copy that stands at the call, so that a failure names a line of the program.
     pub fn instance(&mut self, instance: &Instance, used_at: Span) -> Typed<FuncId> {
+        let shared = self.shared_instance(instance, used_at)?;
+        if !self.program.is_in_prelude(instance.function) {
+            return Ok(shared);
+        }
+        let mut copy = self.functions[shared].clone();
+        for inst in copy.walk(copy.body).collect::<Vec<_>>() {
+            copy[inst].origin.span = used_at;
+        }
+        Ok(self.functions.push(copy))
+    }
+
+    fn shared_instance(&mut self, instance: &Instance, used_at: Span) -> Typed<FuncId> {
         let id = instance.function;
         let item = self.program.functions[id];
         let name = item.name.text;

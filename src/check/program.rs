@@ -11,13 +11,16 @@ use crate::source::{FileId, Sources};
 use crate::syntax::ast::{self, Item, Name};
 use crate::syntax::{MAX_ERRORS, parse};
 
-/// An item's place in its table is its id. Those of the main file come first.
+const PRELUDE: &str = include_str!("prelude.tn");
+
+/// An item's place in its table is its id. Those of the main file come first, and those of the prelude last.
 #[derive(Default)]
 pub struct Program<'a> {
     pub functions: IndexMap<&'a str, &'a ast::Function<'a>>,
     pub constants: IndexMap<&'a str, &'a ast::Const<'a>>,
     pub structs: IndexMap<&'a str, &'a ast::Struct<'a>>,
     pub main: FileId,
+    prelude: FileId,
 }
 
 impl<'a> Program<'a> {
@@ -53,7 +56,26 @@ impl<'a> Program<'a> {
                 errors.extend(outcome.err());
             }
         }
+        program.add_prelude(bump, sources);
         if errors.is_empty() { Ok(program) } else { Err(errors) }
+    }
+
+    fn add_prelude(&mut self, bump: &'a Bump, sources: &mut Sources) {
+        self.prelude = sources.add("prelude", PRELUDE);
+        for item in parse(bump, PRELUDE, self.prelude).0 {
+            if let Item::Function(item) = item {
+                self.functions.entry(item.name.text).or_insert(item);
+            }
+        }
+    }
+
+    /// The function that a call of this name means, unless it means a built-in.
+    pub fn callee(&self, name: Name) -> Option<usize> {
+        self.functions.get_index_of(name.text).filter(|_| name.span.file != self.prelude)
+    }
+
+    pub fn is_in_prelude(&self, function: usize) -> bool {
+        self.functions[function].name.span.file == self.prelude
     }
 
     pub fn is_entry(&self, function: usize) -> bool {

@@ -20,9 +20,10 @@ struct Generics {
 
 impl<'a> Typer<'_, 'a> {
     pub(super) fn call(&mut self, call: ast::Call<'a>, span: Span) -> Node<'a> {
-        let Some((function, _, &item)) = self.checker.program.functions.get_full(call.name.text) else {
+        let Some(function) = self.checker.program.callee(call.name) else {
             return self.built_in(call, span);
         };
+        let item = self.checker.program.functions[function];
         let args = self.values(call.args);
         let header = self.checker.header(function, call.name.span)?;
         if args.len() != item.params.len() {
