@@ -1,78 +1,43 @@
 //! Compares each sample with a version in plain Rust, on the interpreter and on Vulkan.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod grid;
+mod photography;
+mod science;
 
 use libtest_mimic::Trial;
 use tine::{Argument, Array, Device, Program};
 
-use self::common::{Outcome, Random};
-
-const ROWS: usize = 37;
-const COLS: usize = 53;
-const SOBEL: [[f64; 3]; 3] = [[-1.0, 0.0, 1.0], [-2.0, 0.0, 2.0], [-1.0, 0.0, 1.0]];
+use self::common::Outcome;
+use self::grid::{COLS, Grid, ROWS, interleave};
+use self::photography::{bilateral_grid, camera, local_laplacian, nl_means};
+use self::science::{backprop, bfs, euler, srad};
 
 fn main() -> std::process::ExitCode {
-    let trials =
-        trials![edge_detection, equalize, harris, heat, mandelbrot, matmul, sobel_u8, softmax, wavelet_denoise];
+    let trials = trials![
+        backprop,
+        bfs,
+        bilateral_grid,
+        camera,
+        edge_detection,
+        equalize,
+        euler,
+        harris,
+        heat,
+        local_laplacian,
+        mandelbrot,
+        matmul,
+        nl_means,
+        sobel_u8,
+        softmax,
+        srad,
+        wavelet_denoise
+    ];
     let both = |(name, test): (&str, fn(&Device) -> Outcome)| {
         [Trial::test(name, move || test(&Device::Interpreter)).with_kind("plain"), common::vulkan_trial(name, test)]
     };
     common::run_trials(trials.into_iter().flat_map(both).collect())
-}
-
-/// `ROWS` by `COLS` values.
-#[derive(Clone)]
-struct Grid(Vec<f64>);
-
-impl Grid {
-    fn new(mut value: impl FnMut(i32, i32) -> f64) -> Grid {
-        Grid((0..ROWS * COLS).map(|at| value((at / COLS) as i32, (at % COLS) as i32)).collect())
-    }
-
-    /// Slopes, hard edges and noise, between 0 and 1.
-    fn picture(seed: u64) -> Grid {
-        let mut random = Random(seed);
-        Grid::new(|y, x| {
-            let wave = (0.2 * f64::from(x) + (0.3 * f64::from(y)).cos()).sin();
-            f64::from((0.4 + 0.15 * wave + 0.25 * f64::from(wave > 0.3) + 0.1 * random.fraction()) as f32)
-        })
-    }
-
-    fn get(&self, y: i32, x: i32) -> Option<f64> {
-        ((0..ROWS as i32).contains(&y) && (0..COLS as i32).contains(&x)).then(|| self.at(y, x))
-    }
-
-    /// Repeats the border.
-    fn at(&self, y: i32, x: i32) -> f64 {
-        self.0[y.clamp(0, ROWS as i32 - 1) as usize * COLS + x.clamp(0, COLS as i32 - 1) as usize]
-    }
-
-    fn map(&self, f: impl Fn(f64) -> f64) -> Grid {
-        Grid::new(|y, x| f(self.at(y, x)))
-    }
-
-    fn zip(&self, other: &Grid, f: impl Fn(f64, f64) -> f64) -> Grid {
-        Grid::new(|y, x| f(self.at(y, x), other.at(y, x)))
-    }
-
-    fn filter(&self, size: usize, weight: impl Fn(usize, usize) -> f64) -> Grid {
-        Grid::new(|y, x| window(size).map(|(i, j, dy, dx)| weight(i, j) * self.at(y + dy, x + dx)).sum())
-    }
-
-    fn slopes(&self) -> (Grid, Grid) {
-        (self.filter(3, |i, j| SOBEL[i][j]), self.filter(3, |i, j| SOBEL[j][i]))
-    }
-
-    /// The greatest or least of 3 by 3 neighbours and of `start`.
-    fn extreme(&self, start: f64, pick: fn(f64, f64) -> f64) -> Grid {
-        Grid::new(|y, x| window(3).filter_map(|(_, _, dy, dx)| self.get(y + dy, x + dx)).fold(start, pick))
-    }
-}
-
-/// The places in a square window, and their offsets from its middle.
-fn window(size: usize) -> impl Iterator<Item = (usize, usize, i32, i32)> {
-    let offset = move |place: usize| place as i32 - size as i32 / 2;
-    (0..size).flat_map(move |i| (0..size).map(move |j| (i, j, offset(i), offset(j))))
 }
 
 fn floats(values: &[f64], shape: &[usize]) -> Array {
@@ -83,7 +48,7 @@ fn bytes(values: &[f64], shape: &[usize]) -> Array {
     Array::from_slice(&values.iter().map(|&x| x as u8).collect::<Vec<_>>(), shape).unwrap()
 }
 
-/// Runs a sample. At most `most_wrong` elements of its result may be further than `within` from those wanted.
+/// Runs a sample. At most `most_wrong` elements of its results, end to end, may be further than `within` from those wanted.
 fn agrees(
     name: &str,
     device: &Device,
@@ -92,8 +57,10 @@ fn agrees(
     within: f64,
     most_wrong: usize,
 ) -> Outcome {
-    let result = Program::load(format!("samples/{name}.tn"))?.call(device, given)?.remove(0);
-    let got: Vec<f64> = tine::values::convert(result, tine::Scalar::F64)?.to_vec().unwrap();
+    let mut got: Vec<f64> = Vec::new();
+    for result in Program::load(format!("samples/{name}.tn"))?.call(device, given)? {
+        got.extend(tine::values::convert(result, tine::Scalar::F64)?.to_vec::<f64>().unwrap());
+    }
     let is_right = |(got, wanted): &(&f64, &f64)| (*got - *wanted).abs() <= within;
     let wrong: Vec<_> = got.iter().zip(wanted).filter(|pair| !is_right(pair)).collect();
     assert_eq!(got.len(), wanted.len());
@@ -190,7 +157,6 @@ fn wavelet_denoise(device: &Device) -> Outcome {
         }
         smooth.zip(&detail, |smooth, detail| (smooth + detail).round().clamp(0.0, 255.0))
     };
-    let interleave = |grids: [Grid; 4]| (0..4 * ROWS * COLS).map(|at| grids[at % 4].0[at / 4]).collect::<Vec<_>>();
     let channels = [11, 12, 13, 14].map(|seed| Grid::picture(seed).map(|x| (255.0 * x).floor()));
     let input = bytes(&interleave(channels.clone()), &[ROWS, COLS, 4]);
     agrees("wavelet_denoise", device, &[("input", (&input).into())], &interleave(channels.map(denoise)), 0.0, 10)
