@@ -23,6 +23,9 @@ const SAMPLES: &[(&str, &[&str])] = &[
     ("wavelet_denoise", &["run: input=random[13, 21, 4] threshold=0", "parallel: n=4096 m=4096"]),
 ];
 
+/// These need floats that are not regrouped, which naga does not promise.
+const NOT_FOR_WGPU: &[&str] = &["numbers/compensated_sum"];
+
 fn main() -> std::process::ExitCode {
     let mut trials = Vec::new();
     for path in common::files("tests/programs", "tn") {
@@ -39,16 +42,22 @@ fn main() -> std::process::ExitCode {
     common::run_trials(trials)
 }
 
-fn trials_of(name: String, path: PathBuf, header: Option<String>) -> [Trial; 4] {
+fn trials_of(name: String, path: PathBuf, header: Option<String>) -> impl Iterator<Item = Trial> {
     let cases = move || Case::read(&path, header.as_deref());
     let trial = |kind: &str, test: fn(&Case) -> common::Outcome| {
         let cases = cases.clone();
         Trial::test(&name, move || cases()?.iter().try_for_each(test)).with_kind(kind)
     };
+    let for_wgpu = (!NOT_FOR_WGPU.contains(&&*name)).then(|| {
+        let cases = cases.clone();
+        common::vulkan_trial(format!("{name} for wgpu"), move |device| cases()?[0].run_through_naga(device))
+    });
     [
         trial("plain", Case::run_plain),
         trial("lowered", Case::run_lowered),
         trial("schedules", |case| case.replay_its_schedule().and_then(|()| case.run_random_schedules())),
         common::vulkan_trial(name, move |device| cases()?.iter().try_for_each(|case| case.run_on(device))),
     ]
+    .into_iter()
+    .chain(for_wgpu)
 }

@@ -10,6 +10,9 @@ impl Builder {
     /// An instruction whose operands are all values.
     pub fn op(&mut self, op: Op, ty: Type, operands: &[Value]) -> Value {
         assert!(!matches!(op, Op::SRem | Op::SMod), "Vulkan leaves signed remainders of negative numbers undefined");
+        if let Some(result) = self.respell(op, ty, operands) {
+            return result;
+        }
         let result = self.append_scalar(op, ty, ids(operands));
         if matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate) {
             self.decorate(result.id, Decoration::NoContraction, None);
@@ -19,6 +22,9 @@ impl Builder {
 
     /// An instruction of `GLSL.std.450`.
     pub fn glsl(&mut self, op: Glsl, ty: Type, operands: &[Value]) -> Value {
+        if let Some(result) = self.respell_glsl(op, ty, operands) {
+            return result;
+        }
         let result = Value { id: self.append_glsl(op, Shape::Scalar(ty), ids(operands)), ty };
         if op == Glsl::Fma {
             self.decorate(result.id, Decoration::NoContraction, None);

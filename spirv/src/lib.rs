@@ -20,6 +20,7 @@ mod arithmetic;
 mod flow;
 mod group;
 mod memory;
+mod naga;
 mod types;
 
 use indexmap::{IndexMap, IndexSet};
@@ -75,6 +76,7 @@ pub struct Builder {
     memories: Vec<memory::Declaration>,
     /// The global variables, all of which the entry point must list.
     interface: Vec<Word>,
+    is_for_naga: bool,
 }
 
 const MAIN: Word = 1;
@@ -98,6 +100,7 @@ impl Builder {
             built_ins: IndexMap::new(),
             memories: Vec::new(),
             interface: Vec::new(),
+            is_for_naga: false,
         };
         builder.execution_mode(ExecutionMode::LocalSize, &[group_size, 1, 1]);
         builder

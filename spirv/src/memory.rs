@@ -90,7 +90,9 @@ impl Builder {
 
     /// An array of `length` scalars for each group. Accesses have types as wide as `ty`, and at most `lanes` of them.
     pub fn shared_array(&mut self, ty: Type, lanes: u32, length: u32) -> Memory {
-        self.array(StorageClass::Workgroup, ty, lanes, length)
+        // In wgpu a store to one lane may write its whole vector, and so race with a neighbour's.
+        let length = length.next_multiple_of(lanes);
+        self.array(StorageClass::Workgroup, ty, if self.is_for_naga { 1 } else { lanes }, length)
     }
 
     /// Like [`Builder::shared_array`], but one for each invocation.
@@ -160,7 +162,7 @@ impl Builder {
                 if !is_written {
                     self.decorate(variable, Decoration::NonWritable, None);
                 }
-                if is_coherent {
+                if is_coherent && !self.is_for_naga {
                     self.decorate(variable, Decoration::Coherent, None);
                 }
             }
@@ -187,6 +189,7 @@ impl Builder {
     /// The variable through which to make such an access.
     fn view(&mut self, memory: Memory, ty: Type, lanes: u32, writes: bool) -> View {
         let class = StorageClass::StorageBuffer;
+        let (ty, lanes) = if self.is_for_naga { (ty.as_integer(), 1) } else { (ty, lanes) };
         let known = match &mut self.memories[memory.0] {
             Declaration::Fixed(view) => {
                 assert!(view.ty.bits() == ty.bits() && lanes <= view.lanes, "the access fits its array's unit");
@@ -210,11 +213,8 @@ impl Builder {
         View::new(variable, class, ty, lanes)
     }
 
-    /// Points to one lane of an access of `lanes` scalars, which is a single scalar or else narrower than the view.
+    /// Points to one lane of an access of `lanes` scalars, which is narrower than the view unless that is of scalars.
     fn lane_pointer(&mut self, view: View, offset: Value, lanes: u32, lane: u32) -> Word {
-        if view.lanes == 1 {
-            return self.unit_pointer(view, offset, None);
-        }
         let with = |b: &mut Builder, op, value, constant| {
             let constant = b.word(constant);
             b.op(op, Type::U32, &[value, constant])
@@ -223,6 +223,9 @@ impl Builder {
         if lanes > 1 {
             let first = with(self, Op::IMul, offset, lanes);
             scalar = with(self, Op::IAdd, first, lane);
+        }
+        if view.lanes == 1 {
+            return self.unit_pointer(view, scalar, None);
         }
         let unit = with(self, Op::ShiftRightLogical, scalar, view.lanes.ilog2());
         let lane = with(self, Op::BitwiseAnd, scalar, view.lanes - 1);

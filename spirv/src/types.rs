@@ -14,6 +14,8 @@ pub enum Type {
     /// Likewise.
     U16,
     U32,
+    /// Only around the signed operations of a module for naga.
+    I32,
     U64,
     F32,
     F64,
@@ -25,7 +27,7 @@ impl Type {
             Type::Bool => 1,
             Type::U8 => 8,
             Type::U16 => 16,
-            Type::U32 | Type::F32 => 32,
+            Type::U32 | Type::I32 | Type::F32 => 32,
             Type::U64 | Type::F64 => 64,
         }
     }
@@ -49,7 +51,7 @@ impl Type {
             Type::U16 => Capability::StorageBuffer16BitAccess,
             Type::U64 => Capability::Int64,
             Type::F64 => Capability::Float64,
-            Type::Bool | Type::U32 | Type::F32 => Capability::Shader,
+            Type::Bool | Type::U32 | Type::I32 | Type::F32 => Capability::Shader,
         }
     }
 }
@@ -84,6 +86,9 @@ impl Builder {
         if let Some(&id) = self.constants.get(&(ty, bits)) {
             return Value { id, ty };
         }
+        if let Some(value) = self.respell_constant(ty, bits) {
+            return value;
+        }
         let (op, operands) = match ty.bits() {
             1 => (if bits == 0 { Op::ConstantFalse } else { Op::ConstantTrue }, Vec::new()),
             32 => (Op::Constant, vec![LiteralBit32(bits as u32)]),
@@ -117,7 +122,11 @@ impl Builder {
             Shape::Scalar(ty) => {
                 self.require(ty.capability());
                 let width = LiteralBit32(ty.bits());
-                if ty.is_float() { (Op::TypeFloat, vec![width]) } else { (Op::TypeInt, vec![width, LiteralBit32(0)]) }
+                if ty.is_float() {
+                    (Op::TypeFloat, vec![width])
+                } else {
+                    (Op::TypeInt, vec![width, LiteralBit32((ty == Type::I32).into())])
+                }
             }
             Shape::Vector(ty, lanes) => {
                 (Op::TypeVector, vec![IdRef(self.type_id(Shape::Scalar(ty))), LiteralBit32(lanes)])

@@ -22,6 +22,8 @@ pub struct Target {
     /// Whether to trust `Exp2` with NaN, `PackHalf` with infinity, and a cast with a `u32` past 2^31. SwiftShader gets
     /// all three wrong.
     pub trusts_edges: bool,
+    /// Whether kernels must keep to the SPIR-V that naga, the translator in wgpu, understands.
+    pub is_for_naga: bool,
     /// Whether kernels reach buffers by their addresses, with 64-bit offsets.
     pub large_arrays: bool,
     /// Whether a packed dot product of four bytes is one instruction.
@@ -79,7 +81,7 @@ const DESKTOP: [Feature; 7] = [Int64, Storage8, Storage16, PackedDot, PreserveNa
 
 impl Target {
     /// The named profiles, the most demanding first.
-    pub const NAMES: [&str; 5] = ["nvidia", "amd", "intel-dg2", "intel-dg1", "portable"];
+    pub const NAMES: [&str; 6] = ["nvidia", "amd", "intel-dg2", "intel-dg1", "portable", "wgpu"];
 
     pub fn named(name: &str) -> Option<Target> {
         let desktop = |vendor, extra: &[Feature], subgroup_size, shared_kib: u32| {
@@ -104,6 +106,7 @@ impl Target {
                 target
             }
             "portable" => Target::portable(),
+            "wgpu" => Target::wgpu(),
             _ => return None,
         })
     }
@@ -120,6 +123,16 @@ impl Target {
             cuts_loops: true,
         };
         Target { name: "portable".into(), ..Target::for_device(0, capabilities) }
+    }
+
+    /// The default limits of the wgpu library, with no optional feature: no 64-bit types, subgroups or push constants.
+    pub fn wgpu() -> Target {
+        let mut target = Target { name: "wgpu".into(), is_for_naga: true, ..Target::portable() };
+        target.capabilities.features.clear();
+        target.capabilities.max_group_size = 256;
+        target.capabilities.push_constant_bytes = 0;
+        target.capabilities.storage_buffers = 8;
+        target
     }
 
     /// The profile of a device that is at hand, by its PCI vendor id.
@@ -158,6 +171,7 @@ impl Target {
             private_arrays: PrivateArrays { budget, load_choices, store_choices },
             skipped: Vec::new(),
             large_arrays: false,
+            is_for_naga: false,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Checks one test program against its header.
 
 mod header;
+mod naga;
 mod schedules;
 
 use std::cell::RefCell;
@@ -124,6 +125,23 @@ impl Case {
                 }
             }
             Ok(())
+        })
+    }
+
+    /// Compiled for wgpu, and then through its translator.
+    pub fn run_through_naga(&self, device: &Device) -> Outcome {
+        let device = device.as_vulkan().unwrap();
+        self.each_call(true, |call, arguments| {
+            if self.program.signature().bind(arguments).is_err() {
+                return Ok(());
+            }
+            let compiled = match self.program.compile(&Target::wgpu(), arguments) {
+                // Only a program that names a 64-bit type may be refused.
+                Err(error) if error.kind() == ErrorKind::Unsupported && self.source.contains("64") => return Ok(()),
+                compiled => compiled?,
+            };
+            let ending = device.load(naga::translate(compiled.plan())?)?.call(arguments);
+            self.expect("through naga", call, arguments, ending.map_err(|error| error.to_string()))
         })
     }
 

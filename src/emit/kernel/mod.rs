@@ -25,7 +25,7 @@ pub(super) fn emit(
     failures: &mut Failures,
 ) -> Result<plan::Kernel, Diagnostic> {
     features::check_types(func, inst, target)?;
-    let (spirv, values) = (spirv::Builder::new(kernel.group_size), FastMap::default());
+    let (spirv, values) = (spirv::Builder::new(kernel.group_size).for_naga(target.is_for_naga), FastMap::default());
     let mut emitter = Emitter { func, interface, failures, spirv, values, memories: Memories::default(), checks: 0 };
     emitter.bind_interface();
     emitter.body(inst, kernel);

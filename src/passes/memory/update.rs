@@ -38,6 +38,8 @@ impl Lowering<'_> {
             // A shared array is of floats or of integers, and a compare-exchange needs integers.
             F32 if is_shared => stored.only_sums && self.target.has(Feature::SharedFloatAdd),
             F32 => op == Add && self.target.has(Feature::BufferFloatAdd),
+            // naga would compare the words as unsigned.
+            _ if self.target.is_for_naga && ty.is_signed() && matches!(op, Binary::Min | Binary::Max) => false,
             // A narrow element's sum would spill into the rest of its word.
             _ => !ty.is_float() && op != Mul && (op != Add || ty.bytes() >= 4),
         };
