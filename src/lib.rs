@@ -20,11 +20,13 @@
 //! |---|---|
 //! | choose an entry, a [`Target`] or a schedule | [`Compiler`] |
 //! | keep arrays on the device, or call without waiting | [`Program::on`], which gives a [`vulkan::Program`] |
+//! | get a typed Rust function for each entry, from `build.rs` | [`embed`] |
 //! | ship kernels without the compiler | [`Program::build`], and the `tine-vulkan` crate |
 //! | see the kernels, and the loops that stay sequential | [`Program::compile`] |
 //! | read and write `.npy` files | [`values`] |
 //!
-//! The default feature `cli` builds the command. A library has no need of it.
+//! The default feature `cli` builds the command. A library has no need of it. The features `ndarray` and `image` let
+//! the arrays of those crates be arguments and results.
 
 #![forbid(unsafe_code)]
 
@@ -67,3 +69,7 @@ pub mod syntax;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryGuide;

@@ -103,6 +103,10 @@ impl Sources {
         self.file(span.file).and_then(|file| file.text.get(span.start as usize..span.end as usize)).unwrap_or("")
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.files.iter()
+    }
+
     pub fn file(&self, id: FileId) -> Option<&SourceFile> {
         self.files.get((id.0 as usize).checked_sub(1)?)
     }

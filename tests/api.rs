@@ -5,7 +5,7 @@ mod common;
 use std::sync::Arc;
 
 use libtest_mimic::Trial;
-use tine::{Argument, Device, Error, ErrorKind, Program, Target};
+use tine::{Argument, Device, Embedding, Error, ErrorKind, Program, Target};
 
 use self::common::Outcome;
 
@@ -19,6 +19,7 @@ fn main() -> std::process::ExitCode {
     let mut trials = vec![Trial::test("each_const_size_is_compiled_once", each_const_size_is_compiled_once)];
     trials.push(Trial::test("a_missing_feature_is_named", a_missing_feature_is_named));
     trials.push(Trial::test("counts_cover_kernels_that_share_code", counts_cover_kernels_that_share_code));
+    trials.push(Trial::test("embedding_names_what_is_wrong", embedding_names_what_is_wrong));
     trials.extend(anywhere.map(|(name, test)| Trial::test(name, move || test(&Device::Interpreter))));
     trials.extend(anywhere.into_iter().chain(on_vulkan).map(|(name, test)| common::vulkan_trial(name, test)));
     common::run_trials(trials)
@@ -42,6 +43,31 @@ fn a_missing_feature_is_named() -> Outcome {
     let program = Program::from_source("pub fn f(x: f64) -> f64 { x * x }")?;
     let error = program.compile(&Target::named("intel-dg2").unwrap(), &[]).unwrap_err();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("shaderFloat64"), "{error:?}");
+    Ok(())
+}
+
+fn embedding_names_what_is_wrong() -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let embedding = |source: &str| {
+        std::fs::write(folder.path().join("f.tn"), source).unwrap();
+        Embedding::new(folder.path().join("f.tn"))
+    };
+    let refused = |embedding: Embedding, words: &str| {
+        let message = embedding.to_rust().unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    };
+    refused(embedding("pub fn a() -> i32 { 1 }\npub fn b() -> i32 { true }"), "f.tn:2:");
+    refused(embedding(""), "pub fn");
+    // Generated code takes names as they stand, so none may be a keyword of Rust.
+    let keywords = "Self abstract as async await become box break const continue crate do dyn else enum extern false \
+        final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
+        super trait true try type typeof unsafe unsized use virtual where while yield";
+    for keyword in keywords.split(' ') {
+        refused(embedding(&format!("pub fn f({keyword}: i32) -> i32 {{ 1 }}")), "f.tn:1:");
+    }
+    refused(embedding(WINDOWS), "the `const` size `k` of `windows` has no value");
+    refused(embedding(WINDOWS).size("k", 2).size("kk", 3), "has a size `kk`");
+    refused(embedding("pub fn f(x: f64) -> f64 { x * x }").target(Target::wgpu()), "shaderFloat64");
     Ok(())
 }
 

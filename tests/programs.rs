@@ -50,7 +50,9 @@ fn trials_of(name: String, path: PathBuf, header: Option<String>) -> impl Iterat
     };
     let for_wgpu = (!NOT_FOR_WGPU.contains(&&*name)).then(|| {
         let cases = cases.clone();
-        common::vulkan_trial(format!("{name} for wgpu"), move |device| cases()?[0].run_through_naga(device))
+        common::vulkan_trial(format!("{name} for wgpu"), move |device| {
+            cases()?.iter().try_for_each(|case| case.run_through_naga(device))
+        })
     });
     [
         trial("plain", Case::run_plain),

@@ -24,7 +24,7 @@ use crate::target::Target;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Compiler {
-    entry: Option<String>,
+    pub(super) entry: Option<String>,
     pub(super) target: Option<Target>,
     schedule: Option<ScheduleSource>,
     features: Vec<String>,

@@ -63,6 +63,11 @@ impl Program {
         &self.0.general.checked.signature
     }
 
+    /// The files that it was read from.
+    pub fn sources(&self) -> &Sources {
+        &self.0.general.sources
+    }
+
     /// Runs the entry, and gives its results. Arguments go by name, and so do sizes that no argument fixes.
     ///
     /// ```
@@ -107,12 +112,24 @@ impl Program {
         self.settled(arguments, |size| size.is_const)?.compile(target)
     }
 
+    /// The named profiles for Vulkan hosts that the entry compiles for, always with `portable`. `skip` hears of the
+    /// others: a program that uses `f64`, say, is still of use on the devices that have it.
+    pub fn default_targets(
+        &self,
+        arguments: &[(&str, Argument)],
+        mut skip: impl FnMut(&Target, Error),
+    ) -> Result<Vec<Target>> {
+        let variant = self.variant_to_build(arguments)?;
+        variant.compile(&Target::portable())?;
+        let targets = Target::NAMES.into_iter().filter_map(Target::named).filter(|target| !target.is_for_naga);
+        Ok(targets.filter(|target| variant.compile(target).map_err(|error| skip(target, error)).is_ok()).collect())
+    }
+
     /// Compiles a plan for each profile, to be saved and run without the compiler.
     ///
     /// The `const` sizes are compiled in, and so is any other size that is given by name.
     pub fn build(&self, targets: &[Target], arguments: &[(&str, Argument)]) -> Result<Bundle> {
-        let is_given = |size: &Size| arguments.iter().any(|(name, _)| *name == size.name);
-        let variant = self.settled(arguments, |size| size.is_const || is_given(size))?;
+        let variant = self.variant_to_build(arguments)?;
         let plans = targets.iter().map(|target| Ok(variant.compile(target)?.plan().clone()));
         Ok(Bundle::new(plans.collect::<Result<_>>()?)?)
     }
@@ -123,6 +140,10 @@ impl Program {
         with_deep_stack(|| {
             self.0.compiler.print_ir(variant.checked.module.clone(), stage, &variant.scheduling, &variant.sources)
         })
+    }
+
+    fn variant_to_build(&self, arguments: &[(&str, Argument)]) -> Result<Arc<Variant>> {
+        self.settled(arguments, |size| size.is_const || arguments.iter().any(|(name, _)| *name == size.name))
     }
 
     /// The variant with the chosen sizes compiled in, all of which must follow from the arguments.

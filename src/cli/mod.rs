@@ -41,7 +41,7 @@ enum Command {
         /// The folder to write
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        /// A profile to compile for; may be repeated [default: all]
+        /// A profile to compile for; may be repeated [default: all but wgpu]
         #[arg(long = "target", value_name = "NAME", value_delimiter = ',', value_parser = target_parser())]
         targets: Vec<Target>,
         /// Add plans for arrays that are too large to bind, which is 128 MiB on some devices
@@ -138,14 +138,9 @@ fn build(call: &Call, folder: &Path, mut targets: Vec<Target>, large_arrays: boo
     let (program, inputs) = call.load(None)?;
     let arguments = inputs.arguments();
     if targets.is_empty() {
-        // A program that uses `f64`, say, is still of use on the devices that have it.
-        targets.extend(Target::NAMES.into_iter().filter_map(Target::named));
-        program.compile(&Target::portable(), &arguments)?;
-        targets.retain(|target| {
-            let Err(error) = program.compile(target, &arguments) else { return true };
+        targets = program.default_targets(&arguments, |target, error| {
             terminal::warn(Diagnostic::warning(format!("no plan for {}: {}", target.name, terminal::gist(&error))));
-            false
-        });
+        })?;
     }
     if large_arrays {
         targets.extend(targets.clone().iter().map(Target::for_large_arrays));

@@ -1,0 +1,3 @@
+fn main() {
+    tine::embed("src/signal.tn");
+}

@@ -1,0 +1,3 @@
+fn main() {
+    tine::Embedding::new("src/life.tn").size("steps", 2).write();
+}
