@@ -24,12 +24,19 @@ fn outermost(func: &Function, region: RegionId, wanted: &impl Fn(&Op) -> bool) -
 
 /// Those of these instructions that are wanted, and the outermost wanted ones in the others, forks and kernels aside.
 pub fn outermost_among(func: &Function, insts: &[InstId], wanted: &impl Fn(&Op) -> bool) -> Vec<InstId> {
-    let within = |&inst: &InstId| match wanted(&func[inst].op) {
-        true => vec![inst],
-        false if func[inst].op.is_parallel() => Vec::new(),
-        false => func[inst].regions.iter().flat_map(|&inner| outermost(func, inner, wanted)).collect(),
-    };
-    insts.iter().flat_map(within).collect()
+    fn find(func: &Function, insts: &[InstId], wanted: &impl Fn(&Op) -> bool, found: &mut Vec<InstId>) {
+        for &inst in insts {
+            let Inst { op, regions, .. } = &func[inst];
+            if wanted(op) {
+                found.push(inst);
+            } else if !op.is_parallel() {
+                regions.iter().for_each(|&inner| find(func, &func[inner].insts, wanted, found));
+            }
+        }
+    }
+    let mut found = Vec::new();
+    find(func, insts, wanted, &mut found);
+    found
 }
 
 /// The label of a loop that a schedule has given its final shape. No source can spell it.

@@ -83,9 +83,16 @@ impl Function {
 
     /// Changes the operands of these instructions and of all that they hold.
     pub fn substitute(&mut self, insts: &[InstId], map: &ValueMap) {
-        for inst in self.walk_insts(insts).collect::<Vec<_>>() {
+        if map.is_empty() {
+            return;
+        }
+        for &inst in insts {
             map.apply(&mut self[inst].args);
-            for region in self[inst].regions.clone() {
+            for place in 0..self[inst].regions.len() {
+                let region = self[inst].regions[place];
+                let inner = std::mem::take(&mut self[region].insts);
+                self.substitute(&inner, map);
+                self[region].insts = inner;
                 map.apply(&mut self[region].yields);
             }
         }

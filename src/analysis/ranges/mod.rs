@@ -13,6 +13,10 @@ pub use self::linear::{AtomId, Linear};
 pub use self::solver::{Atom, Interval, Solver};
 use crate::ir::*;
 
+/// [`Ranges::at`] learns this many lengths whether it needs them or not. All of them would take quadratic time.
+const FIRST_LENGTHS: usize = 32;
+const MOST_USED_VALUES: usize = 256;
+
 /// A value as a sum, and bounds on it that may be tighter than those of the sum's terms.
 #[derive(Clone, Debug)]
 struct Known {
@@ -58,16 +62,24 @@ impl Ranges {
         ranges
     }
 
-    /// What is known just before this instruction.
+    /// What is known just before this instruction. Of very many lengths, it learns those that the instruction uses.
     pub fn at(func: &Function, inst: InstId) -> Ranges {
         let mut ranges = Ranges::new(func);
         let path: Vec<InstId> = std::iter::once(inst).chain(func.ancestors(inst)).collect();
+        let (mut lengths, mut used) = (0, None);
+        let mut is_wanted = |&other: &InstId| {
+            let Op::Check(Check::Length(_)) = func[other].op else { return true };
+            lengths += 1;
+            lengths <= FIRST_LENGTHS
+                || used.get_or_insert_with(|| used_values(func, &path)).contains(&func[other].args[0])
+        };
         for &step in path.iter().rev() {
             let region = func[step].parent;
             if func[region].owner.is_some() {
                 ranges.enter(func, region);
             }
-            func[region].insts.iter().take_while(|&&other| other != step).for_each(|&other| ranges.pass(func, other));
+            let earlier = func[region].insts.iter().copied().take_while(|&other| other != step);
+            earlier.filter(&mut is_wanted).for_each(|other| ranges.pass(func, other));
         }
         ranges
     }
@@ -272,6 +284,17 @@ impl Ranges {
     fn beyond_zero(&mut self, sum: &Linear) -> Option<Linear> {
         [sum.clone(), -sum].into_iter().find(|side| self.solver.proves(side)).map(|side| side + -1)
     }
+}
+
+/// The values from which the first instruction of the path is computed, and the operands of the others, nearest first.
+fn used_values(func: &Function, path: &[InstId]) -> FastSet<ValueId> {
+    let mut used = func.free_values(path[0]);
+    used.extend(path.iter().flat_map(|&step| func[step].args.iter().copied()));
+    for next in 0..used.len() + MOST_USED_VALUES {
+        let Some(&value) = used.get_index(next) else { break };
+        used.extend(func.def_inst(value).into_iter().flat_map(|inst| func[inst].args.iter().copied()));
+    }
+    used
 }
 
 /// The `bool`s whose values follow from this one's, itself included.
