@@ -1,5 +1,6 @@
 //! Splits a fork in two, with arrays to carry each iteration's values from the first part to the second.
 
+use super::reshape::outermost;
 use crate::analysis::nests::{as_fork, prefixes};
 use crate::ir::*;
 use crate::passes::memory::padded_axis;
@@ -23,6 +24,7 @@ pub fn array_for_iterations(
 pub fn split_off_reduce(func: &mut Function, inst: InstId) -> Outcome<InstId> {
     let fork = as_fork(func, inst).filter(|fork| !fork.reduces.is_empty()).cloned();
     let fork = fork.ok_or_else(|| refusal(func, inst, "it is not a fork that reduces"))?;
+    outermost(func, inst)?;
     let (body, (counts, initial)) = (func.body_of(inst), func.fork_args(inst));
     let mut bottom = inst;
     func.replace(inst, |b| {
@@ -95,22 +97,33 @@ pub fn split_at(func: &mut Function, inst: InstId, place: usize) -> InstId {
 pub fn expand_array(func: &mut Function, fork: InstId, old: ValueId) {
     let (counts, indices) = (func.fork_args(fork).0, func[func.body_of(fork)].params.clone());
     let new = func.insert_before(fork, |b| {
-        let (name, shape) = (b.func.array(old).expect("it is an array").name.clone(), valid_shape(b, old));
+        let (name, shape) = (b.func.array(old).expect("it is an array").name.clone(), valid_shape(b, old, fork));
         array_for_iterations(b, &name, b.func.ty(old), &counts, &shape)
     });
     func.remove(func.def_inst(old).expect("an array has a declaration"));
     redirect(func, fork, old, |rest| [&[new], &indices[..], rest].concat());
 }
 
-/// An array's lengths, with 0 for one whose check will fail, so that it can be allocated before that check.
-pub fn valid_shape(b: &mut Builder, array: ValueId) -> Values {
-    let shape = b.func.shape(array).to_vec();
+/// The lengths of a fork's own array, computed before the fork, with 0 for one whose check in the fork will fail.
+pub fn valid_shape(b: &mut Builder, array: ValueId, fork: InstId) -> Values {
+    let (shape, mut map) = (b.func.shape(array).to_vec(), ValueMap::default());
     let valid = |&length: &ValueId| {
+        let length = computed_outside(b, length, fork, &mut map);
         let (positive, zero) = (b.binary_const(Binary::Max, length, 0), b.i32(0));
         let fits = b.compare_const(Compare::Le, length, tine_vulkan::plan::MAX_LENGTH);
         b.select(fits, positive, zero)
     };
     shape.iter().map(valid).collect()
+}
+
+/// Repeats the pure operations in a fork that give a value which is the same in all its iterations.
+fn computed_outside(b: &mut Builder, value: ValueId, fork: InstId, map: &mut ValueMap) -> ValueId {
+    if b.func.is_defined_in(value, fork) && !map.contains(value) {
+        let inst = b.func.def_inst(value).expect("the lengths in a fork follow from the parameters");
+        b.func[inst].args.clone().into_iter().for_each(|arg| _ = computed_outside(b, arg, fork, map));
+        b.copy_inst(inst, map);
+    }
+    map.get(value)
 }
 
 /// Changes each load, store and update of an array. `place` takes the indices, and gives an array and indices.

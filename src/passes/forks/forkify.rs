@@ -6,6 +6,7 @@
 use super::updates::{self, Accumulation};
 use crate::analysis::dependence::{Conflict, conflicts};
 use crate::analysis::effects::all_accesses;
+use crate::analysis::host::follows_from_sizes;
 use crate::analysis::reduction::{Reduction, reduction};
 use crate::analysis::slice::{Kept, Slice};
 use crate::diagnostic::Diagnostic;
@@ -45,6 +46,11 @@ pub fn prove(func: &Function, inst: InstId, allowed: Allowed) -> Outcome<Proof> 
             "its number of rounds is not known when it starts"
         };
         return Err(refusal(func, inst, why));
+    }
+    let mut arrays = func.walk_insts(&[inst]).filter(|&inner| matches!(func[inner].op, Op::Array(_)));
+    let is_fixed = |&length: &ValueId| follows_from_sizes(func, length);
+    if !arrays.all(|array| func[array].args.iter().all(is_fixed)) {
+        return Err(refusal(func, inst, "it holds an array whose length does not follow from the sizes"));
     }
     let carried = func.all_carried(inst);
     let find = |value: &Carried| reduction(func, value.param, value.next).ok_or_else(|| recurrence(func, inst, value));

@@ -68,7 +68,10 @@ impl Isolator {
         let Inst { op, args, .. } = b.func[inst].clone();
         let has_host_args = args.iter().all(|&arg| self.is_host(b.func, arg));
         let stays = match op {
-            Op::Array(_) => true,
+            Op::Array(_) => {
+                b.func[inst].args = args.iter().map(|&length| self.fetch(b, length)).collect();
+                true
+            }
             Op::Check(_) => has_host_args,
             Op::Load => self.pending.is_empty() && !self.copied.contains(&args[0]) && !is_written_later(args[0]),
             Op::Fork(_) | Op::Kernel(_) | Op::Copy => return self.launch(b, inst),

@@ -221,7 +221,7 @@ fn keep_long_arrays_in_buffers(func: &mut Function, inst: InstId, target: &Targe
     let (fork, (counts, initial)) = (as_fork(func, inst).expect("it is a fork").clone(), func.fork_args(inst));
     let (total, workers, rounds, buffers) = func.insert_before(inst, |b| {
         let (total, shapes) =
-            (checked_product(b, &counts), arrays.iter().map(|&array| valid_shape(b, array)).collect::<Vec<_>>());
+            (checked_product(b, &counts), arrays.iter().map(|&array| valid_shape(b, array, inst)).collect::<Vec<_>>());
         let mut workers = b.binary_const(Binary::Min, total, target.busy_invocations);
         for shape in &shapes {
             let (budget, elements) = (b.i32(SCRATCH_ELEMENTS), saturating_product(b, shape));
