@@ -26,7 +26,7 @@ fn main() -> ExitCode {
 
 fn input(seed: u64) -> Vec<u8> {
     let mut random = Gen::from_size_and_seed(1, seed);
-    let chunks = 2 + random.choose(&[1, 1, 2, 2, 3, 4]).unwrap();
+    let chunks = 2 + random.choose(&[1, 2, 2, 3, 4, 5]).unwrap();
     // Quickcheck favours the extremes of an integer, but not of a `bool`.
     (0..chunks * CHUNK).map(|_| (0..8).fold(0, |byte, _| byte << 1 | u8::from(bool::arbitrary(&mut random)))).collect()
 }
@@ -65,7 +65,6 @@ fn hold(property: Property, usual_count: u64) -> Outcome {
 fn survives(parser: &Parser) -> Outcome {
     seeds(300).try_for_each(|seed| {
         let input = parser.damaged_example(&input(seed)[seed as usize % 2..]);
-        let Some(failure) = failure_of(|| (parser.property)(&input)) else { return Ok(()) };
-        Err(format!("TINE_SEED={seed}: {failure}, on\n{}", String::from_utf8_lossy(&input)).into())
+        parser.failure_on(&input).map_or(Ok(()), |report| Err(format!("TINE_SEED={seed}: {report}").into()))
     })
 }

@@ -1,5 +1,7 @@
 //! Random commands, drawn from the scheduler's own table.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use tine::analysis::nests::outermost_loops;
 use tine::ir::{Function, InstId, RegionId};
 use tine::schedule::table::{self, Action, Entry, Param};
@@ -17,23 +19,39 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices) -> Outcome {
     let arguments: Vec<Argument> = entry.params.iter().filter_map(|param| argument(param, choose)).collect();
     let (first, width) = (choose.below(256), choose.pick(&[2, 1, 2, 3, 4]));
     let width = match entry.action {
-        Action::Module(_) | Action::Function(_) if arguments.is_empty() => return Ok(_ = driver.on_all(&[entry.name])),
+        Action::Module(_) | Action::Function(_) if arguments.is_empty() && width < 4 => {
+            let _ = driver.on_all(&[entry.name]);
+            return Ok(());
+        }
         Action::Loops(_) => width,
         _ => 1,
     };
-    let (before, mut selections) =
-        (tine::ir::print_function(driver.entry()), selections(driver.entry(), driver.entry().body, width));
+    let (func, recorded) = (driver.entry(), driver.applied.len());
+    let (before, mut selections) = (fingerprint(func), selections(func, func.body, width));
     let start = first % selections.len().max(1);
     selections.rotate_left(start);
     for loops in selections.iter().take(TRIES) {
-        if driver.on_loops(entry.name, &arguments, loops).is_ok() {
-            return Ok(());
+        let is_refused = driver.on_loops(entry.name, &arguments, loops).is_err();
+        if fingerprint(driver.entry()) != before {
+            return if is_refused {
+                Err(format!("`{}` was refused, and yet changed the function", entry.name).into())
+            } else {
+                Ok(())
+            };
         }
-        if tine::ir::print_function(driver.entry()) != before {
-            return Err(format!("`{}` was refused, and yet changed the function", entry.name).into());
-        }
+        driver.applied.truncate(recorded);
     }
     Ok(())
+}
+
+/// Differs, but for chance, between a function and any edit of it.
+fn fingerprint(func: &Function) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for inst in func.walk(func.body).map(|inst| &func[inst]) {
+        (&inst.op, &inst.args, &inst.results, &inst.origin.labels).hash(&mut hasher);
+        inst.regions.iter().for_each(|&region| (&func[region].yields, func[region].insts.len()).hash(&mut hasher));
+    }
+    hasher.finish()
 }
 
 fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {

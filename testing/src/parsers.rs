@@ -8,10 +8,12 @@ use tine::values::npy;
 use crate::Outcome;
 use crate::checks::well_formed;
 use crate::choices::Choices;
-use crate::generate::generate;
+use crate::generate::{Generated, generate};
+use crate::properties::Case;
+use crate::shrink::failure_of;
 
 /// A program is refused with messages that can be shown, or gives well-formed IR.
-pub fn source(bytes: &[u8]) -> Outcome {
+fn source(bytes: &[u8]) -> Outcome {
     let mut sources = Sources::default();
     let main = sources.add("case.tn", String::from_utf8_lossy(bytes));
     match check::check(&mut sources, main, &Request::default()) {
@@ -24,7 +26,7 @@ pub fn source(bytes: &[u8]) -> Outcome {
 }
 
 /// IR is refused at a place within its text, or by the verifier, or prints as text that reads back.
-pub fn ir_text(bytes: &[u8]) -> Outcome {
+fn ir_text(bytes: &[u8]) -> Outcome {
     let text = String::from_utf8_lossy(bytes);
     match ir::parse(&text) {
         Ok(module) if ir::verify(&module).is_ok() => well_formed(&module),
@@ -34,17 +36,48 @@ pub fn ir_text(bytes: &[u8]) -> Outcome {
 }
 
 /// An array that is read from a file is written as a file that gives it again.
-pub fn npy_file(bytes: &[u8]) -> Outcome {
+fn npy_file(bytes: &[u8]) -> Outcome {
     let Ok(array) = npy::read(bytes) else { return Ok(()) };
     let mut written = Vec::new();
     npy::write(&array, &mut written)?;
     if npy::read(&written[..])? == array { Ok(()) } else { Err("the array does not read back".into()) }
 }
 
+/// The program that schedules are tried on.
+const SCHEDULED: &str = "
+fn blur<n, m>(a: i32[n, m]) -> i32[n, m] {
+    @res let mut out: i32[n, m];
+    @rows for y in 0..n {
+        @columns for x in 0..m {
+            @taps for d in -1..=1 { out[y, x] += a[y, clamp(x + d, 0, m - 1)]; }
+        }
+    }
+    out
+}
+
+pub fn main<n, m>(a: i32[n, m]) -> (i32[n, m], i32) {
+    @twice let b = blur(blur(a));
+    @total let total = sum(b);
+    (b, total)
+}";
+
+const EXAMPLE_SCHEDULES: &[&str] = &[
+    "macro tidy!(f) { fixpoint { forkify(f); clean-up(f); } }\ntidy!(*);\nfork-coalesce(blur@rows);\ngpu(*);",
+    "forkify(*);\nunroll(blur@taps);\nif feature(\"small\") { print(main); } else { inline(main@twice); }",
+    "forkify(*);\nfork-tile[4, 0, false, true](blur@columns);\nlet parts = fork-split(blur@columns);",
+    "let part = outline(main@total);\nforkify(part);\ninline(*);\nstore-terms(main#2);\nmap-groups[64](main#2);",
+];
+
+/// A schedule is refused with a message, or keeps the result.
+fn schedule(bytes: &[u8]) -> Outcome {
+    let program = Generated { source: SCHEDULED.into(), arguments: vec!["a=random[5, 7]".into()] };
+    Case::of(program).schedule_text(&String::from_utf8_lossy(bytes))
+}
+
 /// A parser's property, with a maker of inputs that it accepts.
 pub struct Parser {
     pub name: &'static str,
-    pub property: fn(&[u8]) -> Outcome,
+    property: fn(&[u8]) -> Outcome,
     example: fn(&[u8]) -> Vec<u8>,
 }
 
@@ -52,6 +85,11 @@ pub const PARSERS: &[Parser] = &[
     Parser { name: "source", property: source, example: |bytes| generate(bytes).source.into() },
     Parser { name: "ir_text", property: ir_text, example: example_ir },
     Parser { name: "npy", property: npy_file, example: example_npy },
+    Parser {
+        name: "schedule",
+        property: schedule,
+        example: |bytes| Choices::new(bytes).pick(EXAMPLE_SCHEDULES).into(),
+    },
 ];
 
 fn example_ir(bytes: &[u8]) -> Vec<u8> {
@@ -75,6 +113,19 @@ fn example_npy(bytes: &[u8]) -> Vec<u8> {
 }
 
 impl Parser {
+    pub fn failure_on(&self, input: &[u8]) -> Option<String> {
+        let failure = failure_of(|| (self.property)(input))?;
+        Some(format!("{failure}, on\n{}", String::from_utf8_lossy(input)))
+    }
+
+    /// For the fuzzer, which has no examples to start from: the first byte says whether the rest is the input itself.
+    pub fn input(&self, bytes: &[u8]) -> Vec<u8> {
+        match bytes.split_first() {
+            Some((0..128, rest)) => rest.into(),
+            _ => self.damaged_example(bytes),
+        }
+    }
+
     /// An input that the parser accepts, with a few pieces of it changed, dropped or repeated.
     pub fn damaged_example(&self, bytes: &[u8]) -> Vec<u8> {
         let (edits, rest) = bytes.split_at(bytes.len().min(32));

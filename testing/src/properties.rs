@@ -6,7 +6,7 @@ use tine::check::{self, Checked, Request};
 use tine::interpret::{Cause, Fault, Options};
 use tine::ir::Module;
 use tine::plan::{Plan, Reason};
-use tine::schedule::{Command, Driver};
+use tine::schedule::{self, Command, Driver, Schedule};
 use tine::source::Sources;
 use tine::{Array, Target, auto, emit, pipeline, vulkan};
 
@@ -27,8 +27,10 @@ pub struct Case<'a> {
     program: Generated,
     /// As a test's header spells it.
     target_words: Vec<String>,
-    /// The commands that were applied, as far as the property got.
-    schedule: Vec<Command>,
+    /// The schedule that the compiler is given.
+    script: String,
+    /// Those of the script and then of the automatic scheduler, as far as the property got.
+    commands: Vec<Command>,
     subject: Option<Subject>,
 }
 
@@ -49,39 +51,72 @@ impl<'a> Case<'a> {
         let (first, rest) = bytes.split_at(bytes.len().min(CHUNK));
         let mut choose = Choices::new(first);
         let target_words = targets::choose(&mut choose);
-        Case { choose, program: generate(rest), target_words, schedule: Vec::new(), subject: None }
+        Case {
+            choose,
+            program: generate(rest),
+            target_words,
+            script: String::new(),
+            commands: Vec::new(),
+            subject: None,
+        }
     }
 
-    /// Random commands keep the result, wherever they break into the automatic schedule, and so does lowering.
+    /// A program of one's own, for the first profile.
+    pub fn of(program: Generated) -> Case<'a> {
+        Case { program, ..Case::new(&[]) }
+    }
+
+    /// Random commands keep the result, wherever they break into the automatic schedule and whoever finishes it.
     pub fn passes(&mut self) -> Outcome {
         self.prepare()?;
         let (Some(subject), choose) = (&self.subject, &mut self.choose) else { return Ok(()) };
-        let (seed, mut module) = (choose.below(256) as u64, subject.checked.module.clone());
+        let (seed, mut module) = (choose.below(256) as u64, subject.start());
         let mut automatic = Driver::new(&mut module, &subject.target);
         auto::schedule(&mut automatic).map_err(|error| error.message)?;
-        let (automatic, mut module) = (automatic.applied, subject.checked.module.clone());
+        let (automatic, mut module) = (automatic.applied, subject.start());
 
         let mut driver = Driver::new(&mut module, &subject.target);
-        let (prefix, is_finished, count) = (choose.below(automatic.len() + 1), choose.one_in(3), choose.below(28));
+        let (prefix, is_complete) = (choose.below(automatic.len() + 1), !choose.one_in(3));
         for command in &automatic[..prefix] {
             driver.apply(command.clone()).map_err(|error| error.message)?;
         }
-        for _ in 0..count {
-            let outcome = commands::apply_random(&mut driver, choose);
-            self.schedule.clone_from(&driver.applied);
-            outcome?;
+        let outcome = (0..choose.below(40)).try_for_each(|_| {
+            self.script = spell(&driver.applied);
+            commands::apply_random(&mut driver, choose)
+        });
+        self.commands = driver.applied;
+        outcome?;
+        if is_complete {
+            self.commands.extend(["inline", "gpu"].map(Command::on_all));
         }
-        // The scheduler may refuse what others have half scheduled.
-        let is_inlined =
-            if is_finished { auto::schedule(&mut driver).map(drop) } else { driver.on_all(&["inline"]) }.is_ok();
-        self.schedule = driver.applied;
-        subject.expect_of(&module, seed).map_err(|fault| subject.blame(&self.schedule, seed, fault))?;
-        if is_inlined {
-            pipeline::lower(&mut module, &subject.target);
-            subject.expect_of(&module, seed).map_err(|fault| format!("after lowering, {fault}"))?;
-            // A schedule may ask for more than the target has.
-            let _ = subject.emit(&module);
-        }
+        self.script = spell(&self.commands);
+        self.scheduled(seed)
+    }
+
+    /// Any text is refused as a schedule, or keeps the result.
+    pub fn schedule_text(&mut self, text: &str) -> Outcome {
+        self.script = text.into();
+        self.prepare()?;
+        self.scheduled(0)
+    }
+
+    fn scheduled(&mut self, seed: u64) -> Outcome {
+        let Some(subject) = &self.subject else { return Ok(()) };
+        let mut sources = subject.sources.clone();
+        let file = sources.add("case.sch", &self.script);
+        let compiled = schedule::parse(&sources, file).and_then(|script| {
+            let schedule = Schedule { script, features: Vec::new() };
+            pipeline::compile_with(subject.checked.module.clone(), &subject.target, &schedule, &mut Vec::new())
+        });
+        let compiled = match compiled {
+            Ok(compiled) => compiled,
+            Err(error) if error.render(&sources, false).is_empty() => return Err("a refusal has no message".into()),
+            Err(_) => return Ok(()),
+        };
+        self.commands.extend(compiled.commands);
+        subject.expect_of(&compiled.module, seed).map_err(|fault| subject.blame(&self.commands, seed, fault))?;
+        // A schedule may ask for more than the target has, so only a panic counts.
+        let _ = subject.emit(&compiled.module);
         Ok(())
     }
 
@@ -90,7 +125,7 @@ impl<'a> Case<'a> {
         self.prepare()?;
         let seed = self.choose.below(256) as u64;
         let (Some(module), Some(subject)) = (self.compile()?, &self.subject) else { return Ok(()) };
-        subject.expect_of(&module, seed).map_err(|fault| subject.blame(&self.schedule, seed, fault))?;
+        subject.expect_of(&module, seed).map_err(|fault| subject.blame(&self.commands, seed, fault))?;
         well_formed(&module)?;
         subject.emit(&module)?;
         let mut module = subject.checked.module.clone();
@@ -130,8 +165,8 @@ impl<'a> Case<'a> {
     /// The commands that changed the IR.
     pub fn fired(&self) -> BTreeSet<&'static str> {
         let Some(subject) = &self.subject else { return BTreeSet::new() };
-        let mut text = subject.checked.module.to_string();
-        let changed = subject.replay(&self.schedule).filter(|(_, module)| {
+        let mut text = subject.start().to_string();
+        let changed = subject.replay(&self.commands).filter(|(_, module)| {
             let before = std::mem::replace(&mut text, module.to_string());
             before != text
         });
@@ -145,11 +180,9 @@ impl<'a> Case<'a> {
             _ => "run:".into(),
         };
         let (arguments, target) = (self.program.arguments.join(" "), self.target_words.join(" "));
-        format!("// {claim} {arguments}\n// target: {target}\n{}", self.program.source)
-    }
-
-    pub fn schedule(&self) -> String {
-        self.schedule.iter().map(|command| format!("{command}\n")).collect()
+        let keys = ["schedule"].into_iter().chain(std::iter::repeat("then"));
+        let schedule: String = keys.zip(self.script.lines()).map(|(key, line)| format!("// {key}: {line}\n")).collect();
+        format!("{schedule}// {claim} {arguments}\n// target: {target}\n{}", self.program.source)
     }
 
     fn prepare(&mut self) -> Outcome {
@@ -177,12 +210,24 @@ impl<'a> Case<'a> {
         let Some(subject) = &self.subject else { return Ok(None) };
         let compiled = pipeline::compile(subject.checked.module.clone(), &subject.target)
             .map_err(|error| format!("compiling fails: {}", error.render(&subject.sources, false)))?;
-        self.schedule = compiled.commands;
+        self.commands = compiled.commands;
         Ok(Some(compiled.module))
     }
 }
 
+/// A few commands to a line.
+fn spell(commands: &[Command]) -> String {
+    commands.chunks(4).map(|line| line.iter().map(Command::to_string).collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
 impl Subject {
+    /// The module as every schedule finds it.
+    fn start(&self) -> Module {
+        let mut module = self.checked.module.clone();
+        Schedule::default().run(&mut Driver::new(&mut module, &self.target)).expect("it has no command");
+        module
+    }
+
     fn run(&self, module: &Module, options: Options) -> Outcome<Result<Vec<Array>, Fault>> {
         let arguments = self.given.arguments();
         let binding = self.checked.signature.bind(&arguments)?;
@@ -224,7 +269,7 @@ impl Subject {
 
     /// The module after each command.
     fn replay<'s>(&'s self, schedule: &'s [Command]) -> impl Iterator<Item = (&'s Command, Module)> {
-        schedule.iter().scan(self.checked.module.clone(), |module, command| {
+        schedule.iter().scan(self.start(), |module, command| {
             Driver::new(module, &self.target).apply(command.clone()).ok()?;
             Some((command, module.clone()))
         })

@@ -11,7 +11,7 @@ use crate::properties::Case;
 pub type Property<'p> = &'p dyn Fn(&mut Case) -> Outcome;
 
 /// How many inputs a search may try.
-const MAX_TRIES: usize = 1500;
+const MAX_TRIES: usize = 400;
 
 thread_local! {
     /// While a property runs, what a panic in it said.
@@ -47,7 +47,7 @@ pub fn kind_of(failure: &str) -> String {
         .join(" ")
 }
 
-/// The failure, and the smallest case found that has it, as a file test and the commands that were applied to it.
+/// The failure, and the smallest case found that has it, as a file test.
 pub fn report(property: Property, bytes: &[u8], failure: &str) -> String {
     let fails_alike = |bytes: &[u8]| {
         failure_of(|| property(&mut Case::new(bytes))).is_some_and(|other| kind_of(&other) == kind_of(failure))
@@ -57,7 +57,7 @@ pub fn report(property: Property, bytes: &[u8], failure: &str) -> String {
     let failure = failure_of(|| property(&mut case)).unwrap_or(failure.into());
     // A broken invariant prints all of the IR.
     let failure = failure.split("\nentry fn").next().unwrap_or_default();
-    format!("{failure}\n\n--- file test\n{}--- schedule\n{}", case.file_test(), case.schedule())
+    format!("{failure}\n\n{}", case.file_test())
 }
 
 /// Drops whole statements, then zeroes ever shorter runs of bytes.

@@ -1,6 +1,5 @@
 //! Splits a fork in two, with arrays to carry each iteration's values from the first part to the second.
 
-use super::reshape::outermost;
 use crate::analysis::nests::{as_fork, prefixes};
 use crate::ir::*;
 use crate::passes::memory::padded_axis;
@@ -24,7 +23,6 @@ pub fn array_for_iterations(
 pub fn split_off_reduce(func: &mut Function, inst: InstId) -> Outcome<InstId> {
     let fork = as_fork(func, inst).filter(|fork| !fork.reduces.is_empty()).cloned();
     let fork = fork.ok_or_else(|| refusal(func, inst, "it is not a fork that reduces"))?;
-    outermost(func, inst)?;
     let (body, (counts, initial)) = (func.body_of(inst), func.fork_args(inst));
     let mut bottom = inst;
     func.replace(inst, |b| {

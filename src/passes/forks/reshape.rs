@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tine_vulkan::plan::{Expr, Operator};
 
-use crate::analysis::nests::{as_fork, is_in_fork, prefixes};
+use crate::analysis::nests::{as_fork, prefixes};
 use crate::ir::*;
 use crate::passes::{Outcome, refusal};
 
@@ -41,11 +41,6 @@ pub fn plain_fork(func: &Function, inst: InstId) -> Outcome<Fork> {
         return Err(refusal(func, inst, "it is a scan, whose iterations must keep their order"));
     }
     Ok(fork.clone())
-}
-
-/// Refuses a fork within another, for passes that make a kernel and buffers beside it.
-pub fn outermost(func: &Function, inst: InstId) -> Outcome {
-    if is_in_fork(func, inst) { Err(refusal(func, inst, "it stands within another fork")) } else { Ok(()) }
 }
 
 /// Gives a fork new counts. `build` takes the new indices and the old region, and gives the terms.

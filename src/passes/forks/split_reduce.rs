@@ -4,7 +4,7 @@
 //! `fork p { r = fork s { part[s, p] }; f(r) }`. The number of shares follows the sizes at run time.
 
 use super::fission::array_for_iterations;
-use super::reshape::{guarded, is_index, outermost, plain_fork, redimension};
+use super::reshape::{guarded, is_index, plain_fork, redimension};
 use super::version::saturating_product;
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, outermost_loops, prefixes};
@@ -48,7 +48,6 @@ pub fn sole_reduction(func: &Function, outer: InstId) -> Option<(InstId, Kept)> 
 /// Gives the new fork. The old one stays after it, and reduces the shares.
 pub fn split_reduce(func: &mut Function, outer: InstId, sharing: Sharing) -> Outcome<InstId> {
     plain_fork(func, outer)?;
-    outermost(func, outer)?;
     let (inner, prelude) =
         sole_reduction(func, outer).ok_or_else(|| refusal(func, outer, "it does not hold just one reduction"))?;
     let (counts, (inner_counts, initial)) = (func.fork_args(outer).0, func.fork_args(inner));

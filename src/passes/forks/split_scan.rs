@@ -4,7 +4,7 @@
 //! its own and then scans its run. Iterations that hold loops store their terms instead, to be scanned on their own.
 
 use super::fission::array_for_iterations;
-use super::reshape::{outermost, redimension};
+use super::reshape::redimension;
 use crate::analysis::nests::{as_fork, prefixes};
 use crate::analysis::slice::{Kept, Slice};
 use crate::ir::*;
@@ -23,7 +23,6 @@ struct Scans {
 fn scans(func: &Function, inst: InstId) -> Outcome<Scans> {
     let insts = as_fork(func, inst).map(|_| prefixes(func, inst)).filter(|insts| !insts.is_empty());
     let insts = insts.ok_or_else(|| refusal(func, inst, "it is not a scan"))?;
-    outermost(func, inst)?;
     let terms: Values = insts.iter().map(|&scan| func[scan].args[0]).collect();
     let reduces =
         insts.iter().filter_map(|&scan| if let Op::Prefix(op) = func[scan].op { Some(op) } else { None }).collect();

@@ -2,7 +2,7 @@
 
 use super::Generator;
 use super::expr::Expr;
-use super::variables::{Axis, SMALL, Variable, elements};
+use super::variables::{Axis, SMALL, Ty, Variable, elements};
 
 /// The most rounds that a nest may have.
 const MAX_ROUNDS: usize = 12_000;
@@ -69,7 +69,7 @@ fn statement(g: &mut Generator, targets: &[Variable], axes: &[Axis], depth: usiz
             g.line(format!("if {test} {{ {jump}; }}"))
         }
         10 if rounds * 4 <= MAX_ROUNDS => {
-            let (counter, test) = (g.local(&Expr::whole(super::Ty::I32, 0), &[]), g.test(1));
+            let (counter, test) = (g.local(&Expr::whole(Ty::I32, 0), &[]), g.test(1));
             g.block("loop", |g| {
                 g.line(format!("{counter} += 1;"));
                 g.line(format!("if {counter} > 3 || {test} {{ break; }}"));
@@ -116,4 +116,27 @@ pub fn sweep(g: &mut Generator) {
         g.assign(&image.at(&at), value)
     });
     g.publish(&image);
+}
+
+/// Loops and branches around whole-array work, which the data steers.
+pub fn steered(g: &mut Generator) {
+    let (axes, ty) = (g.some_axes(), g.scalar_type());
+    let (array, rounds) = (g.output(ty, &axes, SMALL), g.output(Ty::I32, &[], SMALL));
+    g.line(format!("{rounds} = 0;"));
+    let head = if g.choose.one_in(2) { "loop".into() } else { format!("for _ in 0..clamp({}, 0, 3)", g.leaf(Ty::I32)) };
+    g.block(head, |g| {
+        g.variables.extend([rounds.clone(), array.clone()]);
+        let changes = g.local(&Expr::whole(Ty::I32, 0), &[]);
+        g.maybe_guarded(2, |g| {
+            g.nest(&axes, |g, at| {
+                let (value, test) = (g.around(array.at(at), 1), g.test(0));
+                g.line(format!("{changes} += {test} as i32;"));
+                g.assign(&array.at(at), value)
+            })
+        });
+        g.line(format!("{rounds} += 1;"));
+        g.line(format!("if {rounds} > 2 || {changes} % 3 == 1 {{ break; }}"));
+    });
+    g.publish(&array);
+    g.publish(&rounds);
 }

@@ -202,40 +202,45 @@ pub fn pick(g: &mut Generator) {
     })
 }
 
+/// Stores the running value of an accumulation that `step` spells.
+fn running(g: &mut Generator, line: &mut Line, ty: Ty, step: impl FnOnce(&mut Generator, &Expr, usize) -> String) {
+    let (axis, total, row) = (line.axis.clone(), accumulator(g, ty), line.own_row(g, ty, ty.limit()));
+    g.each(&axis, |g, i| {
+        let value = if g.choose.one_in(3) { g.around(total.clone(), 0) } else { total.clone() };
+        let mut steps = [step(g, &total, axis.length), format!("{} = {value};", row.at(i))];
+        steps.rotate_left(g.choose.below(2));
+        steps.iter().for_each(|step| g.line(step));
+    });
+    if g.choose.one_in(2) {
+        line.keep(g, total);
+    }
+}
+
 pub fn scan(g: &mut Generator) {
     along_lines(g, |g, line| {
-        let (axis, ty, style) = (line.axis.clone(), g.element_type(), g.choose.below(6));
-        if style >= 4 && ty != Ty::BOOL {
-            let (lead, row) = (5 - style, line.row(g, ty, &axis.grown(5 - style), ty.limit()));
-            return g.scoped(|g| {
-                let i = g.add_index(&axis);
-                g.block(format!("for {i} in {}..{axis}", 1 - lead), |g| {
-                    let (term, before) =
-                        (g.term(ty).summable(axis.length), row.at(format!("{i} + {}", lead as i32 - 1)));
-                    let value = if g.choose.one_in(4) {
-                        format!("max({before}, {term})")
-                    } else {
-                        format!("{before} + {term}")
-                    };
-                    g.line(format!("{} = {value};", row.at(format!("{i} + {lead}"))));
-                })
-            });
-        }
-        let (total, row) = (accumulator(g, ty), line.own_row(g, ty, ty.limit()));
-        g.each(&axis, |g, i| {
-            let mut steps = [accumulate(g, &total, axis.length), String::new()];
-            if style == 2 && ty != Ty::BOOL && axis.length * elements(&g.sizes[2..3]) < 8192 && g.indices.len() == 1 {
-                let term = reduced(g, ty, &g.sizes.clone()[2..3]).summable(axis.length);
-                steps[0] = format!("{total} += {term};");
-            }
-            let value = if g.choose.one_in(3) { g.around(total.clone(), 0) } else { total.clone() };
-            steps[1] = format!("{} = {value};", row.at(i));
-            steps.rotate_left(g.choose.below(2));
-            steps.iter().for_each(|step| g.line(step));
-        });
-        if g.choose.one_in(2) {
-            line.keep(g, total);
-        }
+        let ty = g.element_type();
+        running(g, line, ty, accumulate)
+    })
+}
+
+pub fn scan_of_reductions(g: &mut Generator) {
+    let ([rows, columns], ty) = (g.image(), g.scalar_type());
+    along_last(g, vec![rows], |g, line| {
+        running(g, line, ty, |g, total, count| format!("{total} += {};", reduced(g, ty, &[columns]).summable(count)))
+    })
+}
+
+/// Each element is the one before it combined with a term. The array may have a first element of its own.
+pub fn scan_in_array(g: &mut Generator) {
+    along_lines(g, |g, line| {
+        let (axis, ty, lead) = (line.axis.clone(), g.scalar_type(), g.choose.below(2));
+        let (row, i) = (line.row(g, ty, &axis.grown(lead), ty.limit()), g.add_index(&axis));
+        g.block(format!("for {i} in {}..{axis}", 1 - lead), |g| {
+            let (term, before) = (g.term(ty).summable(axis.length), row.at(format!("{i} + {lead} - 1")));
+            let value =
+                if g.choose.one_in(4) { format!("max({before}, {term})") } else { format!("{before} + {term}") };
+            g.line(format!("{} = {value};", row.at(format!("{i} + {lead}"))));
+        })
     })
 }
 
@@ -318,7 +323,10 @@ pub fn search(g: &mut Generator) {
         let total = g.choose.one_in(2).then(|| accumulator(g, ty));
         let row = g.choose.one_in(4).then(|| line.own_row(g, ty, SMALL));
         g.each(&axis, |g, i| {
-            let mut steps = vec![format!("if {} {{ {found} = {i}; break; }}", g.test(1))];
+            let mut steps = vec![format!(
+                "if {} {{ {found} = {i}; break; }}",
+                if g.choose.one_in(3) { g.test(1) } else { g.leaf(Ty::BOOL) }
+            )];
             steps.extend(total.iter().map(|total| accumulate(g, total, axis.length)));
             steps.extend(row.iter().map(|row| format!("{} = {};", row.at(i), g.term(ty).within(SMALL))));
             steps.rotate_left(g.choose.below(2));
@@ -373,7 +381,8 @@ pub fn scratch(g: &mut Generator) {
     let is_long = elements(&axes) < 100 && g.choose.one_in(2);
     let axis = if is_long { bins(g) } else { Axis::constant(g.choose.pick(&[3, 4, 9])) };
     let scratch_axes = std::slice::from_ref(&axis);
-    let (outside, result) = (g.choose.one_in(2).then(|| g.output(ty, scratch_axes, SMALL)), g.output(ty, &axes, SMALL));
+    let (outside, result) =
+        ((!g.choose.one_in(4)).then(|| g.output(ty, scratch_axes, SMALL)), g.output(ty, &axes, SMALL));
     g.nest(&axes, |g, at| {
         let zeros = Expr { text: format!("[{}; {axis}]", Expr::whole(ty, 0)), ty, bound: SMALL };
         let array = outside.unwrap_or_else(|| g.local(&zeros, scratch_axes));
