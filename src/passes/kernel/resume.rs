@@ -27,9 +27,29 @@ pub fn resume_long_loops(func: &mut Function, target: &Target) {
         });
         if Ranges::at(func, fork).decide(func, is_long) != Some(false) {
             let long = duplicate(func, fork, |_| is_long);
+            pass_results_in_cells(func, func[func[long].parent].owner.expect("a branch picks the version"));
             resume_all(func, long, limit);
         }
     }
+}
+
+/// A branch that the host takes cannot give values that only the device has.
+fn pass_results_in_cells(func: &mut Function, branch: InstId) {
+    let types = func.types(&func[branch].results);
+    if types.is_empty() {
+        return;
+    }
+    func.replace(branch, |b| {
+        let cells: Values = types.iter().map(|&ty| new_cell(b, ty)).collect();
+        for arm in b.func[branch].regions.clone() {
+            let values = b.func[arm].yields.clone();
+            let mut end = Builder { origin: b.origin.clone(), func: b.func, region: arm };
+            run_once(&mut end, |b| cells.iter().zip(values).for_each(|(&cell, value)| b.store(cell, &[], value)));
+        }
+        b.func.retain_results(branch, &vec![false; cells.len()]);
+        b.push(branch);
+        cells.iter().map(|&cell| b.load(cell, &[])).collect()
+    });
 }
 
 /// The most rounds that each iteration may run in one dispatch.
