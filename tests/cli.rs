@@ -141,7 +141,8 @@ fn every_command_takes_a_schedule(folder: &Folder) -> Outcome {
 
     folder.write("wrong.sch", "unforkify(*); print(*); unroll(*);");
     for command in ["check", "opt", "build -o out", "schedule --target amd", "explain --target amd"] {
-        let ran = folder.run_with(&format!("{command} saxpy.tn --schedule wrong.sch"), &[]);
+        let sizes = if command.starts_with("explain") { "n=9" } else { "" };
+        let ran = folder.run_with(&format!("{command} saxpy.tn {sizes} --schedule wrong.sch"), &[]);
         let said = ["nothing to work on", "fn saxpy", "wrong.sch:1:25"].map(|words| ran.err.matches(words).count());
         assert!(ran.status == Some(1) && said == [1; 3], "{command}: {ran:?}");
     }

@@ -22,9 +22,10 @@ pub const COMMANDS: &[Entry] = &[
         EveryLoop(|func, inst, _| coalesce::coalesce(func, inst))),
     command("fork-dim-merge", &[], "Makes each fork's dimensions `[a, b]` into `[a * b]`. A product past 2^30 fails the call.",
         EveryFork(|func, inst, _| {
-            if counts(func, inst).len() > 1 {
-                require_sizes(func, inst)?;
+            if counts(func, inst).len() < 2 {
+                return Ok(());
             }
+            require_sizes(func, inst)?;
             reshape::merge_dimensions(func, inst).map(drop)
         })),
     command("fork-tile", &[Int("size", 1, 1 << 30), Int("dim", 0, MAX_DIMENSIONS as i32 - 1), Bool("leftover"), Bool("inner")],
