@@ -5,7 +5,7 @@
 //! sizes, the fork gets a version for each case.
 
 use super::{parallelize, shapes};
-use crate::analysis::effects::all_accesses;
+use crate::analysis::effects::{all_accesses, const_count};
 use crate::analysis::nests::{as_fork, counts, outermost_forks, outermost_loops, prefixes};
 use crate::ir::*;
 use crate::passes::Outcome;
@@ -60,8 +60,15 @@ fn shareable_loops(driver: &Driver, fork: InstId) -> Vec<InstId> {
     outermost_forks(func, body)
         .into_iter()
         .chain(outermost_loops(func, body).into_iter().filter(could_be_fork))
-        .filter(is_long)
+        .filter(|inst| is_long(inst) && !fills_small_array(func, fork, *inst))
         .collect()
+}
+
+/// Whether an inner loop only fills an array of the iteration's own that is too small to be worth a group.
+fn fills_small_array(func: &Function, fork: InstId, inner: InstId) -> bool {
+    let &[store] = &func[func.body_of(inner)].insts[..] else { return false };
+    let is_small = |array| const_count(func, array, 0).is_some_and(|count| count <= 256);
+    func[store].op == Op::Store && func.is_defined_in(func[store].args[0], fork) && is_small(func[store].args[0])
 }
 
 fn map_invocations(driver: &mut Driver, fork: InstId) -> Outcome {

@@ -34,6 +34,9 @@ pub struct Ranges {
     congruent: FastMap<ValueId, Linear>,
     loop_depth: u32,
     recursion: u32,
+    /// What is known without entering any region, for the operands of shuffles.
+    any_lane: Option<Box<Ranges>>,
+    is_for_any_lane: bool,
 }
 
 /// What was known before a region was entered.

@@ -94,7 +94,8 @@ impl Ranges {
             return Some(self.exact_choice(func, value, choice));
         }
         Some(match func.def_op(value)? {
-            (Op::Cast, &[x]) if !func.ty(x).is_float() => self.known(func, x).into(),
+            (Op::Cast | Op::Bitcast, &[x]) if !func.ty(x).is_float() => self.known(func, x).into(),
+            (Op::Shuffle, &[x, _]) => (None, self.interval_in_any_lane(func, x)),
             (Op::Cast, &[x]) => (None, saturated(truncated_float(func, x, 8), ty.int_range())),
             (Op::Unary(op @ (Unary::Neg | Unary::Not | Unary::Abs)), &[x]) => {
                 let x = self.known(func, x);
@@ -131,6 +132,15 @@ impl Ranges {
         })
     }
 
+    /// Bounds that rest on no branch's test, which need not hold in another lane.
+    fn interval_in_any_lane(&mut self, func: &Function, value: ValueId) -> Interval {
+        if self.is_for_any_lane {
+            return self.interval(func, value);
+        }
+        let fresh = || Box::new(Ranges { is_for_any_lane: true, ..Ranges::new(func) });
+        self.any_lane.get_or_insert_with(fresh).interval(func, value)
+    }
+
     fn exact_choice(&mut self, func: &Function, value: ValueId, [test, a, b]: [ValueId; 3]) -> Exact {
         let arms = [(a, true), (b, false)].map(|(arm, truth)| {
             let tests = implied_tests(func, test, truth).into_iter().take(8);
@@ -152,6 +162,9 @@ impl Ranges {
             Binary::Add => (Some(&a.sum + &b.sum), (x.0 + y.0, x.1 + y.1)),
             Binary::Sub => (Some(&a.sum - &b.sum), (x.0 - y.1, x.1 - y.0)),
             Binary::Mul => (self.solver.product(&a.sum, &b.sum), multiply(x, y)),
+            Binary::Shl if shift.is_none() && 0 <= y.0 && y.0 <= y.1 && y.1 < ty.bits().into() => {
+                (None, multiply(x, (1 << y.0, 1 << y.1)))
+            }
             Binary::Shl => return self.exact_binary(Binary::Mul, ty, a, constant(shift?)),
             Binary::Shr => match shift {
                 Some(divisor) => self.quotient(&a, divisor),

@@ -29,6 +29,18 @@ const FAULTS: &[(&str, &str)] = &[
     ("kernel[\"k\", group[8]] 1 (%g: i32, %i: i32) { %x: i32 = shuffle 1, 0 }", "pins its subgroup size"),
     ("kernel[\"k\", group[8]] 1 (%g: i32, %i: i32) { %x: i32 = local[\"x\"] %n }", "must be constants"),
     ("kernel[\"k\", group[8]] 1 (%g: i32, %i: i32) { submit }", "only the host"),
+    (
+        "kernel[\"k\", group[8]] 1 (%g: i32, %i: i32) { for %i (%k: i32) { barrier; yield true } }",
+        "only part of a group",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: bool = lt %i, 4; if %t { barrier } else {} }",
+        "only part of a group",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { while { %x: i32 = shuffle 1, 0; %t: bool = lt %i, 2; yield %t } }",
+        "only part of a subgroup",
+    ),
     ("call[1]", "does not exist"),
     ("call[0] %n, %a", "array 1 is missing"),
     ("call[0] %n, %a, %a", "array 1 may only be read"),

@@ -9,12 +9,16 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::is_on;
-use crate::analysis::effects::{accesses, const_count};
+use crate::analysis::effects::{accesses, all_accesses, const_count};
 use crate::analysis::nests::launches;
 use crate::ir::*;
 use crate::passes::scalar::clean_up;
+use crate::passes::scalar::unroll::{unroll, unrolled_size};
 use crate::source::Span;
 use crate::target::{Optimisation, PrivateArrays, Target};
+
+/// The most instructions that unrolling one loop over an array may give.
+const MAX_UNROLLED: usize = 1024;
 
 /// What became of an invocation's own array that is not indexed by constants alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +33,9 @@ pub struct PrivateArray {
 
 /// Says what became of the arrays of each kernel.
 pub fn promote_private_arrays(func: &mut Function, target: &Target) -> FastMap<InstId, Vec<PrivateArray>> {
+    if unroll_over_arrays(func, target) {
+        clean_up(func);
+    }
     let (mut report, mut promoted) = (FastMap::<InstId, Vec<PrivateArray>>::default(), FastSet::default());
     for kernel in launches(func, func.body) {
         let mut arrays = survey(func, kernel);
@@ -60,6 +67,25 @@ pub fn promote_private_arrays(func: &mut Function, target: &Target) -> FastMap<I
         clean_up(func);
     }
     report
+}
+
+/// Unrolls the short loops whose counters index an array that fits the budget, such as the one that fills it.
+fn unroll_over_arrays(func: &mut Function, target: &Target) -> bool {
+    let mut changed = false;
+    for kernel in launches(func, func.body) {
+        let mut arrays = survey(func, kernel);
+        arrays.retain(|_, array| array.words <= target.private_arrays.budget);
+        if arrays.is_empty() || !is_on(func, kernel, Optimisation::PrivateArrays, target) {
+            continue;
+        }
+        let own = all_accesses(func, &[kernel]).filter(|access| arrays.contains_key(&access.array));
+        let indices: FastSet<ValueId> = own.flat_map(|access| access.indices).copied().collect();
+        changed |= func.rewrite_region(func.body_of(kernel), |b, inst| {
+            let walks_array = b.func[inst].op == Op::For && indices.contains(&b.func[b.func.body_of(inst)].params[0]);
+            (walks_array && unrolled_size(b.func, inst)? <= MAX_UNROLLED).then(|| unroll(b, inst))
+        });
+    }
+    changed
 }
 
 struct Survey {

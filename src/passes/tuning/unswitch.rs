@@ -12,10 +12,10 @@ use crate::target::{Optimisation, Target};
 const MAX_COPIED: usize = 600;
 /// How many tests are taken out of one kernel.
 const MAX_TESTS: usize = 2;
-/// A branch is worth so many selects, and so is a loop around either.
-const BRANCH_GAIN: usize = 4;
-/// Two branches, eight selects, or two selects in a loop.
-const LEAST_GAIN: usize = 8;
+/// A branch is worth so many selects.
+const BRANCH_GAIN: usize = 2;
+/// Two branches, four selects, or either in a loop.
+const LEAST_GAIN: usize = 4;
 
 pub fn unswitch(func: &mut Function, target: &Target) -> bool {
     let mut changed = false;
@@ -38,12 +38,16 @@ fn best_test(func: &Function, kernel: InstId) -> Option<(ValueId, Vec<InstId>)> 
         let is_repeated =
             func.ancestors(inst).take_while(|&outer| outer != kernel).any(|outer| repeats(func, outer, test));
         let (gain, insts) = users.entry(test).or_default();
-        *gain += if is_repeated { own * BRANCH_GAIN } else { own };
+        *gain += if is_repeated { own * LEAST_GAIN } else { own };
         insts.push(inst);
     }
     users.retain(|&test, (gain, _)| *gain >= LEAST_GAIN && func.as_const(test).is_none());
     let uniformity = (!users.is_empty()).then(|| Uniformity::of(func, kernel))?;
-    users.retain(|&test, _| uniformity.scope(test) >= Scope::Group);
+    // Selects on a test of the group's number are the compiler's own, and too cheap to copy code for.
+    let needed = |users: &[InstId]| {
+        if users.iter().any(|&user| func[user].op == Op::If) { Scope::Group } else { Scope::Dispatch }
+    };
+    users.retain(|&test, (_, users)| uniformity.scope(test) >= needed(users));
     users.sort_by_key(|_, (gain, _)| std::cmp::Reverse(*gain));
     users.iter().take(8).find_map(|(&test, (_, users))| Some((test, extent(func, kernel, test, users)?)))
 }
