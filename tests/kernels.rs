@@ -16,6 +16,7 @@ const EFFECTS: &[(Optimisation, &str, &str, bool)] = &[
     (Optimisation::PrivateArrays, "private_arrays", "local[", false),
     (Optimisation::Branches, "uniform_branch", "select", false),
     (Optimisation::Branches, "branches_of_stores", "write", false),
+    (Optimisation::Branches, "branches_of_loads", "read", false),
     (Optimisation::Exits, "divergent_exit", " mul ", true),
     (Optimisation::Masks, "byte_masks", "select", false),
     (Optimisation::Widening, "shifted_taps", "dot_mixed", true),
@@ -145,7 +146,7 @@ pub fn lanes<n>(a: u8[n], b: u8[n], s: i8[n], h: u16[n], v: u8x4[n], f: bool[n],
             number(random, inner, 1 + seed as u32 % 4)
         );
         std::fs::write(&path, &source)?;
-        let held = harness::Case::read(path.as_ref(), None)?.run_lowered();
+        let held = harness::Case::read(path.as_ref(), None)?.iter().try_for_each(harness::Case::run_lowered);
         held.map_err(|fault| format!("{}\n{source}", fault.message().unwrap_or("")))?;
         let scalar = lowered(without(&[Optimisation::Masks, Optimisation::Widening], target), &path)?;
         packed += u64::from(lowered(without(&[], target), &path)? != scalar);

@@ -53,12 +53,14 @@ pub fn promote_private_arrays(func: &mut Function, target: &Target) -> FastMap<I
                 promoted.insert(id);
             }
             let name = func.array(id).expect("it is an array").name.clone();
-            report.entry(kernel).or_default().push(PrivateArray {
-                name,
-                span: array.span,
-                words: array.words,
-                obstacle,
-            });
+            let (fate, fates) = (
+                PrivateArray { name, span: array.span, words: array.words, obstacle },
+                report.entry(kernel).or_default(),
+            );
+            // Unrolling copies an array.
+            if !fates.contains(&fate) {
+                fates.push(fate);
+            }
         }
     }
     if !promoted.is_empty() {
