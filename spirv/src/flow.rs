@@ -131,8 +131,10 @@ mod tests {
     use crate::{Builder, Type};
 
     fn nest(builder: &mut Builder, depth: usize) {
-        let test = builder.constant(Type::Bool, 1);
-        builder.if_then(test, |builder| (depth > 1).then(|| nest(builder, depth - 1)).unwrap_or_default());
+        if depth > 0 {
+            let test = builder.constant(Type::Bool, 1);
+            builder.if_then(test, |builder| nest(builder, depth - 1));
+        }
     }
 
     #[test]

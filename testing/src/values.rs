@@ -18,6 +18,10 @@ impl Random {
         mixed ^ mixed >> 31
     }
 
+    pub fn below(&mut self, limit: usize) -> usize {
+        (self.fraction() * limit as f64) as usize
+    }
+
     /// From 0 up to 1.
     pub fn fraction(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64

@@ -17,15 +17,9 @@ use crate::{Bench, nvidia};
 /// The results, or the message of the failure.
 pub type Outcome = Result<Vec<Array>, String>;
 
-impl Random {
-    pub fn below(&mut self, limit: usize) -> usize {
-        (self.fraction() * limit as f64) as usize
-    }
-
-    /// A float is -1, 0 or 1, so that sums and products are exact in any order.
-    fn number(&mut self, ty: Scalar) -> Const {
-        if ty.is_float() { Const::int(ty, self.below(3) as i128 - 1) } else { Const::from_bits(ty, self.bits()) }
-    }
+/// A float is -1, 0 or 1, so that sums and products are exact in any order.
+fn number(random: &mut Random, ty: Scalar) -> Const {
+    if ty.is_float() { Const::int(ty, random.below(3) as i128 - 1) } else { Const::from_bits(ty, random.bits()) }
 }
 
 pub struct Case {
@@ -66,7 +60,7 @@ impl Case {
                 let ValueType { scalar, axes, .. } = declared().ty;
                 let shape: Vec<usize> = axes.iter().map(|axis| axis.eval(scalars).unwrap() as usize).collect();
                 let count = shape.iter().product();
-                inputs.push(array_of(scalar, shape, (0..count).map(|_| random.number(scalar))));
+                inputs.push(array_of(scalar, shape, (0..count).map(|_| number(&mut random, scalar))));
                 signature.params.push(declared());
             } else if let Storage::Output(_) = decl.storage {
                 signature.results.push(declared().ty);
