@@ -99,6 +99,10 @@ impl Case {
     }
 }
 
+fn size(module: &Module) -> usize {
+    module.functions.iter().map(|(_, func)| func.walk(func.body).count()).sum()
+}
+
 fn below(random: &mut Random, limit: usize) -> usize {
     (random.bits() % limit as u64) as usize
 }
@@ -133,7 +137,8 @@ fn extend_at_random(
             0 => OPENINGS[below(random, OPENINGS.len())].into(),
             _ => format!("{name}[{}]({});\n", arguments.join(", "), selections.join(", ")),
         };
-        match run(text)? {
+        // Unrolling what is unrolled soon makes a test slow.
+        match run(text)?.filter(|scheduled| size(scheduled) <= size(&module).max(4 * size(start) + 300)) {
             Some(scheduled) => module = scheduled,
             None => text.truncate(accepted),
         }
