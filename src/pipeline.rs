@@ -5,7 +5,7 @@ use crate::diagnostic::Diagnostic;
 use crate::ir::{FastMap, Function, InstId, Module, verify};
 use crate::passes::forks::expand_copies::expand_copies;
 use crate::passes::kernel::*;
-use crate::passes::scalar::{clean_up, copies, dce, hoist, inline, mem2reg};
+use crate::passes::scalar::{clean_up, copies, dce, hoist, inline, mem2reg, strength};
 use crate::passes::tuning::private_arrays::{PrivateArray, promote_private_arrays};
 use crate::passes::tuning::{exits, predicate, unswitch};
 use crate::passes::{lanes, memory, numbers};
@@ -59,6 +59,7 @@ const IN_KERNELS: &[Step] = &[
     ("clean-up", |func, _| _ = clean_up(func)),
     ("lanes", lanes::pack_lanes),
     ("hoist", |func, _| _ = hoist::hoist_invariants(func)),
+    ("strength", |func, _| _ = strength::reduce_strength(func)),
     ("numbers", numbers::lower),
 ];
 

@@ -7,10 +7,10 @@ use crate::ir::*;
 pub struct Slice<'f> {
     func: &'f Function,
     scope: RegionId,
-    inside: FastSet<InstId>,
+    inside: IdSet<InstId>,
     writers: FastMap<ValueId, Vec<InstId>>,
-    insts: FastSet<InstId>,
-    values: FastSet<ValueId>,
+    insts: IdSet<InstId>,
+    values: IdSet<ValueId>,
     read: FastSet<ValueId>,
     pending: Vec<Item>,
 }
@@ -181,8 +181,8 @@ impl<'f> Slice<'f> {
 
 /// The members of a slice.
 pub struct Kept {
-    insts: FastSet<InstId>,
-    values: FastSet<ValueId>,
+    insts: IdSet<InstId>,
+    values: IdSet<ValueId>,
 }
 
 impl Kept {

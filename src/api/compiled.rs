@@ -14,7 +14,7 @@ use crate::source::{Position, Sources};
 use crate::target::Target;
 use crate::{emit, interpret, pipeline, report, vulkan};
 
-const SAMPLED_GROUPS: u32 = 32;
+const SAMPLED_GROUPS: u32 = 127;
 /// On arrays of zeros, a loop that the data ends may never end.
 const SAMPLING_FUEL: u64 = 1 << 30;
 

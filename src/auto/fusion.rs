@@ -17,6 +17,8 @@ use crate::schedule::Driver;
 const TRIVIAL_COST: u32 = 4;
 /// One this cheap may be repeated a few times, as upsampling does.
 const LIGHT_COST: u32 = 64;
+/// A fork of more instructions is bound by them and not by memory. The limit also keeps merging linear.
+const MAX_MERGED_COST: u32 = 1024;
 /// How many later forks are tried as partners of one, which keeps the search linear.
 const NEIGHBOURS: usize = 8;
 
@@ -93,6 +95,7 @@ fn should_merge(func: &Function, first: InstId, second: InstId) -> bool {
         if extra.is_empty() { inner.collect() } else { [extra].into_iter().collect() }
     };
     as_fork(func, second).is_some()
+        && cost(func, first) + cost(func, second) <= MAX_MERGED_COST
         && can_merge(func, first, second).is_ok_and(|rank| {
             let (ours, theirs) = (along(first, rank), along(second, rank));
             let is_flat = |fork| counts(func, fork).len() == rank;
@@ -145,7 +148,6 @@ fn merge_neighbours(driver: &mut Driver, decisions: &mut Decisions, region: Regi
             all_accesses(func, &[fork]).map(|access| access.array).filter(is_large).collect();
         let is_partner = |&&other: &&InstId| {
             all_accesses(func, &[other]).any(|access| touched.contains(&access.array))
-                && cost(func, fork) + cost(func, other) <= 2048
                 && should_merge(func, fork, other)
         };
         if let Some(&partner) = forks[place + 1..].iter().take(NEIGHBOURS).find(is_partner) {

@@ -5,9 +5,18 @@ use crate::analysis::nests::{is_in_fork, outermost_loops, sole_inner_loop};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::loops::searches::exit_test;
 use crate::schedule::Driver;
 
 pub fn parallelize(driver: &mut Driver) -> Outcome {
+    let func = driver.entry();
+    let searches: Vec<InstId> =
+        outermost_loops(func, func.body).into_iter().filter(|&inst| exit_test(func, inst).is_some()).collect();
+    if !searches.is_empty() {
+        // What such a loop carries only for its last round must go before the rest is a reduction.
+        driver.on_loops("split-search", &[], &searches)?;
+        driver.on_all(&["clean-up", "forkify"])?;
+    }
     within(driver, driver.entry().body)
 }
 
@@ -34,6 +43,8 @@ pub fn nest(driver: &mut Driver, inst: InstId) -> Outcome {
         } else if let Ok(moved) = driver.on_loops("interchange", &[], &[inner]) {
             settle(driver, &moved)?;
             nest(driver, moved[0])?;
+        } else if driver.on_loops("carry-stores", &[], &[inner]).is_ok() {
+            // It is now a plain recurrence, or a scan that a group can share if the fork has few iterations.
         } else if sole_inner_loop(driver.entry(), inst) == Some(inner) && shares_with_other_rounds(driver.entry(), inst)
         {
             // The outer fork already pays for atomics or a scan, so the inner loop may as well join it.
@@ -55,6 +66,8 @@ fn shares_with_other_rounds(func: &Function, fork: InstId) -> bool {
 
 /// Applies the first remedy that fits, and gives the loops to look at again.
 fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
+    let region = driver.entry()[inst].parent;
+    let before: IdSet<InstId> = outermost_loops(driver.entry(), region).into_iter().collect();
     for name in [
         "interchange",
         "split-search",
@@ -67,13 +80,11 @@ fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
         if name == "loop-fission" && is_better_whole(driver, inst) {
             continue;
         }
-        let Ok(made) = driver.on_loops(name, &[], &[inst]) else { continue };
-        settle(driver, &made)?;
-        return Ok(Some(match name {
-            "interchange" => made[..1].to_vec(),
-            "order-scatter" => made.into_iter().chain([inst]).collect(),
-            _ => made,
-        }));
+        if driver.on_loops(name, &[], &[inst]).is_ok() {
+            let mut made = outermost_loops(driver.entry(), region);
+            made.retain(|other| *other == inst || !before.contains(other));
+            return settle(driver, &made).map(|()| Some(made));
+        }
     }
     Ok(None)
 }

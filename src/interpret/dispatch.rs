@@ -9,6 +9,7 @@ use crate::source::Span;
 
 /// The lanes that access memory together in a kernel that pins no size.
 const USUAL_SUBGROUP_SIZE: u32 = 32;
+const FIRST_SAMPLE: usize = 5;
 
 impl Machine<'_> {
     pub(super) fn dispatch(&mut self, dispatch: &Dispatch, host: &[u64], span: Span) -> Run<()> {
@@ -20,24 +21,33 @@ impl Machine<'_> {
         }
         let mut threads = vec![first; kernel.group_size as usize];
         let no_counts = || Counts::new(*inst, kernel.name.clone());
-        self.tally = self.is_watched.then(|| Tally::new(no_counts()));
-
-        let sampled = self.sampled_groups.map_or(groups, |most| groups.min(most as usize));
-        // A sample must not be the first few groups, which are all at a border.
-        let seed = self.draw_seed().or((sampled < groups).then_some(0));
-        self.clock.enter();
-        for group in shuffled(groups, seed).take(sampled) {
-            self.burn(threads.len(), span)?;
-            self.group_serial += 1;
-            for (invocation, thread) in threads.iter_mut().enumerate() {
-                (thread.next, thread.invocation) = (0, invocation);
-                thread.registers[routine.params[0] as usize] = group as u64;
-                thread.registers[routine.params[1] as usize] = invocation as u64;
+        let most = self.sampled_groups.map_or(groups, |most| groups.min(most as usize));
+        let mut sampled = if most < groups { most.min(FIRST_SAMPLE) } else { groups };
+        loop {
+            self.tally = self.is_watched.then(|| Tally::new(no_counts()));
+            let (seed, mut work) = (self.draw_seed(), Vec::new());
+            self.clock.enter();
+            // A sample takes the middle group of each of some equal runs.
+            for group in shuffled(sampled, seed).map(|run| (2 * run + 1) * groups / (2 * sampled)) {
+                let fuel = self.fuel;
+                self.burn(threads.len(), span)?;
+                self.group_serial += 1;
+                for (invocation, thread) in threads.iter_mut().enumerate() {
+                    (thread.next, thread.invocation) = (0, invocation);
+                    thread.registers[routine.params[0] as usize] = group as u64;
+                    thread.registers[routine.params[1] as usize] = invocation as u64;
+                }
+                self.clock.begin();
+                self.run_group(routine, &mut threads, kernel.subgroup_size.unwrap_or(USUAL_SUBGROUP_SIZE) as usize)?;
+                work.extend((sampled < most).then_some(fuel - self.fuel));
             }
-            self.clock.begin();
-            self.run_group(routine, &mut threads, kernel.subgroup_size.unwrap_or(USUAL_SUBGROUP_SIZE) as usize)?;
+            self.clock.leave();
+            // A few groups will do if they all take about as long.
+            if work.iter().all(|&own| own.abs_diff(work[0]) <= work[0] / 32) {
+                break;
+            }
+            sampled = most;
         }
-        self.clock.leave();
 
         if let Some(tally) = self.tally.take() {
             self.counts.entry(*inst).or_insert_with(no_counts).add_dispatch(tally.counts, sampled, groups);

@@ -28,7 +28,7 @@ pub(super) struct Machine<'a> {
     pub sampled_groups: Option<u32>,
     /// Whether accesses are checked or counted.
     pub is_watched: bool,
-    fuel: u64,
+    pub fuel: u64,
     /// The functions that were called and have returned. Nothing recurses, so one thread serves each.
     idle: SideTable<FuncId, Option<Box<(Routine, Thread)>>>,
     pub buffers: Vec<Buffer<'a>>,

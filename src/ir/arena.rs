@@ -108,3 +108,45 @@ impl<K: Id, V: Default> IndexMut<K> for SideTable<K, V> {
         &mut self.items[id.index()]
     }
 }
+
+/// A set of ids that keeps their order, and takes a bit for each id up to its greatest.
+#[derive(Clone, Debug)]
+pub struct IdSet<K> {
+    bits: Vec<u64>,
+    members: Vec<K>,
+}
+
+impl<K> Default for IdSet<K> {
+    fn default() -> Self {
+        IdSet { bits: Vec::new(), members: Vec::new() }
+    }
+}
+
+impl<K: Id> IdSet<K> {
+    pub fn contains(&self, id: &K) -> bool {
+        self.bits.get(id.index() / 64).is_some_and(|word| word >> (id.index() % 64) & 1 == 1)
+    }
+
+    /// Says whether it is new.
+    pub fn insert(&mut self, id: K) -> bool {
+        if self.contains(&id) {
+            return false;
+        }
+        self.bits.resize(self.bits.len().max(id.index() / 64 + 1), 0);
+        self.bits[id.index() / 64] |= 1 << (id.index() % 64);
+        self.members.push(id);
+        true
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &K> {
+        self.members.iter()
+    }
+}
+
+impl<K: Id> FromIterator<K> for IdSet<K> {
+    fn from_iter<I: IntoIterator<Item = K>>(ids: I) -> Self {
+        let mut set = IdSet::default();
+        ids.into_iter().for_each(|id| _ = set.insert(id));
+        set
+    }
+}

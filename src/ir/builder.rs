@@ -356,6 +356,17 @@ impl<'f> Builder<'f> {
         if self.func.as_const(test).is_none() {
             known.set(test, self.bool(truth));
         }
+        if let Some((&Op::Compare(op), &[x, y])) =
+            self.func.def_op(test).filter(|(_, args)| args.first().is_some_and(|&x| !self.func.ty(x).is_float()))
+        {
+            let (opposite, args) = op.opposite(x, y);
+            let spliced = self.func[self.region].insts[start..].iter().map(|&inst| &self.func[inst]);
+            let twins: Values = spliced
+                .filter(|inst| inst.op == Op::Compare(opposite) && inst.args[..] == args)
+                .map(|inst| inst.results[0])
+                .collect();
+            twins.into_iter().for_each(|twin| known.set(twin, self.bool(!truth)));
+        }
         self.func.substitute(&self.func[self.region].insts[start..].to_vec(), &known);
         known.get_all(&yields)
     }

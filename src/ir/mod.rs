@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 pub use tine_vulkan::Scalar;
 
 pub(crate) use self::arena::define_id;
-pub use self::arena::{Arena, Id, SideTable};
+pub use self::arena::{Arena, Id, IdSet, SideTable};
 pub use self::builder::{Builder, ValueMap};
 pub use self::constant::Const;
 pub use self::native::Native;

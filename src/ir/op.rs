@@ -240,6 +240,18 @@ impl Op {
     }
 }
 
+impl Compare {
+    /// The comparison of two integers that holds exactly when this one does not.
+    pub fn opposite<T>(self, a: T, b: T) -> (Compare, [T; 2]) {
+        match self {
+            Compare::Eq => (Compare::Ne, [a, b]),
+            Compare::Ne => (Compare::Eq, [a, b]),
+            Compare::Lt => (Compare::Le, [b, a]),
+            Compare::Le => (Compare::Lt, [b, a]),
+        }
+    }
+}
+
 impl Binary {
     /// Whether operands may be regrouped and reordered; for float sums and products, at the price of rounding.
     pub fn is_associative(self) -> bool {

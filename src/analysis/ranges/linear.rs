@@ -9,10 +9,17 @@ use crate::ir::define_id;
 define_id!(AtomId, "a");
 
 /// Terms are sorted by atom, and no coefficient is zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Linear {
     pub terms: SmallVec<[(AtomId, i64); 3]>,
     pub constant: i128,
+}
+
+impl Clone for Linear {
+    // The derived one copies term by term, and proofs spend much of their time here.
+    fn clone(&self) -> Linear {
+        Linear { terms: SmallVec::from_slice(&self.terms), constant: self.constant }
+    }
 }
 
 impl Linear {
@@ -45,8 +52,7 @@ impl Linear {
 
     /// `self + factor * other`. Both must be tame, and the factor at most 2^30.
     pub fn plus_scaled(&self, factor: i64, other: &Linear) -> Linear {
-        let mut sum =
-            Linear { terms: self.terms.clone(), constant: self.constant + i128::from(factor) * other.constant };
+        let mut sum = Linear { constant: self.constant + i128::from(factor) * other.constant, ..self.clone() };
         for &(atom, coefficient) in &other.terms {
             match sum.terms.binary_search_by_key(&atom, |term| term.0) {
                 Ok(place) => sum.terms[place].1 += factor * coefficient,

@@ -177,7 +177,12 @@ impl Solver {
 
     /// Whether `claim >= 0` follows from the facts.
     pub fn proves(&mut self, claim: &Linear) -> bool {
-        self.effort = EFFORT;
+        self.proves_within(claim, EFFORT)
+    }
+
+    /// Like [`Solver::proves`], with so many steps at most.
+    pub fn proves_within(&mut self, claim: &Linear, effort: u32) -> bool {
+        self.effort = effort;
         self.search(claim.clone())
     }
 

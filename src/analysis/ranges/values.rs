@@ -8,6 +8,8 @@ use crate::ir::*;
 
 /// How far a question about one value is followed through values that nothing has asked about yet.
 const MAX_RECURSION: u32 = 48;
+/// Every sum is tested for overflow, and the proofs that exist are short.
+const OVERFLOW_EFFORT: u32 = 24;
 
 /// An exact result before it wraps. The sum is lacking where none describes it.
 type Exact = (Option<Linear>, Interval);
@@ -71,8 +73,8 @@ impl Ranges {
     }
 
     fn fits(&mut self, sum: &Linear, interval: Interval, (least, most): Interval) -> bool {
-        (interval.0 >= least || self.solver.proves(&(sum.clone() + -least)))
-            && (interval.1 <= most || self.solver.proves(&(-sum + most)))
+        (interval.0 >= least || self.solver.proves_within(&(sum.clone() + -least), OVERFLOW_EFFORT))
+            && (interval.1 <= most || self.solver.proves_within(&(-sum + most), OVERFLOW_EFFORT))
     }
 
     /// Learns how a value that no sum describes compares with its operands.

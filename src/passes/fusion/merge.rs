@@ -4,7 +4,7 @@
 //! array that nothing else reads goes as dead code.
 
 use super::gather::{self, gather, joint_origin};
-use crate::analysis::effects::{Access, all_accesses, written_by};
+use crate::analysis::effects::all_accesses;
 use crate::analysis::nests::{as_fork, counts};
 use crate::ir::*;
 use crate::passes::forks::reshape::{plain_fork, split_off};
@@ -18,26 +18,33 @@ pub fn can_merge(func: &Function, first: InstId, second: InstId) -> Outcome<usiz
     if rank == 0 || func[first].args[..rank] != func[second].args[..rank] {
         return Err(refusal(func, second, "the two are not forks with the same iterations"));
     }
-    for array in written_by(func, first).into_iter().chain(written_by(func, second)) {
-        let axes = |fork: InstId| {
-            let indices = &func[func.body_of(fork)].params[..rank];
-            let axes = move |access: Access| {
-                indices.iter().map(|index| access.indices.iter().position(|at| at == index)).collect::<Option<Vec<_>>>()
-            };
-            all_accesses(func, &[fork]).filter(move |access| access.array == array).map(axes)
-        };
-        if let (Some(ours), Some(_)) = (axes(first).next(), axes(second).next())
-            && (ours.is_none() || axes(first).chain(axes(second)).any(|other| other != ours))
-        {
+    let (ours, theirs) = (uses(func, first, rank), uses(func, second, rank));
+    for (&array, (ours, theirs)) in ours.iter().filter_map(|(array, ours)| Some((array, (ours, theirs.get(array)?)))) {
+        if (ours.writes || theirs.writes) && (ours.axes.is_none() || ours.axes != theirs.axes) {
             let name = &func.array(array).expect("it is an array").name;
-            return Err(refusal(
-                func,
-                second,
-                &format!("an iteration may need elements of `{name}` from other iterations"),
-            ));
+            let why = format!("an iteration may need elements of `{name}` from other iterations");
+            return Err(refusal(func, second, &why));
         }
     }
     gather::plan(func, &forks).map(|_| rank)
+}
+
+struct Use {
+    writes: bool,
+    /// The axes at which every access has the fork's first indices, if they all agree.
+    axes: Option<Vec<usize>>,
+}
+
+fn uses(func: &Function, fork: InstId, rank: usize) -> FastMap<ValueId, Use> {
+    let (indices, mut uses) = (&func[func.body_of(fork)].params[..rank], FastMap::<ValueId, Use>::default());
+    for access in all_accesses(func, &[fork]) {
+        let axes: Option<Vec<usize>> =
+            indices.iter().map(|index| access.indices.iter().position(|at| at == index)).collect();
+        let found = uses.entry(access.array).or_insert_with(|| Use { writes: false, axes: axes.clone() });
+        found.writes |= access.mode.writes();
+        found.axes.take_if(|earlier| Some(&*earlier) != axes.as_ref());
+    }
+    uses
 }
 
 /// The second fork takes in the first, and keeps its id.

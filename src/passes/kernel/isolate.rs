@@ -64,7 +64,10 @@ impl Isolator {
     }
 
     fn inst(&mut self, b: &mut Builder, inst: InstId, is_written_later: impl Fn(ValueId) -> bool) {
-        b.func[inst].args = b.func[inst].args.iter().map(|&arg| self.current(arg)).collect();
+        // A schedule may give an array an element for each iteration of a fork whose counts come from data.
+        let needs_host = matches!(b.func[inst].op, Op::Array(_) | Op::Length(_));
+        let args = b.func[inst].args.clone().into_iter();
+        b.func[inst].args = args.map(|arg| if needs_host { self.fetch(b, arg) } else { self.current(arg) }).collect();
         let Inst { op, args, .. } = b.func[inst].clone();
         let has_host_args = args.iter().all(|&arg| self.is_host(b.func, arg));
         let stays = match op {
@@ -127,10 +130,19 @@ impl Isolator {
         if self.is_host(b.func, self.current(value)) {
             return self.current(value);
         }
-        let cell = new_cell(b, b.func.ty(value));
-        self.defer_store(b, cell, value);
-        self.flush(b);
-        let fetched = b.value(Op::Fetch, &[cell], b.func.ty(value));
+        // Waiting for the source of a value serves all else that follows from it too.
+        let unknown =
+            |inst: InstId| b.func[inst].args.iter().filter(|&&arg| !self.is_host(b.func, self.current(arg))).count();
+        let derived = b.func.def_inst(value).filter(|&inst| is_host_op(b.func, inst) && unknown(inst) <= 1);
+        let fetched = if let Some(inst) = derived {
+            let args: Values = b.func[inst].args.clone().into_iter().map(|arg| self.fetch(b, arg)).collect();
+            b.value(b.func[inst].op.clone(), &args, b.func.ty(value))
+        } else {
+            let cell = new_cell(b, b.func.ty(value));
+            self.defer_store(b, cell, value);
+            self.flush(b);
+            b.value(Op::Fetch, &[cell], b.func.ty(value))
+        };
         self.host.insert(fetched);
         self.fetched.insert(self.map.get(value), fetched);
         fetched

@@ -8,6 +8,7 @@ pub mod inline;
 pub mod mem2reg;
 pub mod outline;
 pub mod simplify;
+pub mod strength;
 pub mod unroll;
 
 use self::simplify::Rules;

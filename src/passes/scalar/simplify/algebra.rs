@@ -59,12 +59,7 @@ impl Simplifier {
         match (op, b.func.def_op(x)) {
             (Unary::Not | Unary::Neg, Some((&Op::Unary(inner), &[y]))) if inner == op => Some(y),
             (Unary::Not, Some((&Op::Compare(inner), &[p, q]))) if !b.func.ty(p).is_float() => {
-                let (opposite, args) = match inner {
-                    Compare::Eq => (Compare::Ne, [p, q]),
-                    Compare::Ne => (Compare::Eq, [p, q]),
-                    Compare::Lt => (Compare::Le, [q, p]),
-                    Compare::Le => (Compare::Lt, [q, p]),
-                };
+                let (opposite, args) = inner.opposite(p, q);
                 Some(self.make(b, inst, Op::Compare(opposite), &args, Scalar::Bool))
             }
             (Unary::Abs, _) if b.func.ty(x).is_int() => self.ranges.at_least(b.func, x, 0).then_some(x),
