@@ -38,7 +38,7 @@ pub fn pack_lanes(func: &mut Function, target: &Target) {
             replace_where_cheaper(func, kernel, &roots, |b, root| packer.repack(b, root));
         }
         if widening && target.has_fast_dots {
-            let roots = outermost(func, kernel, |func, inst| dots::is_linear(func, inst));
+            let roots = outermost(func, kernel, dots::is_linear);
             replace_where_cheaper(func, kernel, &roots, |b, root| dots::as_dots(b, root, &mut ranges));
         }
     }
@@ -67,7 +67,8 @@ fn replace_where_cheaper(
         let start = b.func[b.region].insts.len();
         let other = build(b, root);
         // What the new instructions repeat must count once.
-        for new in b.func[b.region].insts[start..].to_vec() {
+        for place in start..b.func[b.region].insts.len() {
+            let new = b.func[b.region].insts[place];
             same.apply(&mut b.func[new].args);
             let Inst { op, args, results, .. } = &b.func[new];
             let key = (b.region, op.clone(), args.clone(), b.func.ty(results[0]));
