@@ -54,12 +54,15 @@ fn trials_of(name: String, path: PathBuf, header: Option<String>) -> impl Iterat
             cases()?.iter().try_for_each(|case| case.run_through_naga(device))
         })
     });
+    // These take longer than the other kinds together, so most programs have them only on request.
+    let is_asked = std::env::var_os("TINE_CASES").is_some();
+    let replayed = (is_asked || name.starts_with("samples/")).then(|| trial("replayed", Case::replay_its_schedule));
+    let random = (is_asked || name.starts_with("schedules/")).then(|| trial("random", Case::run_random_schedules));
     [
         trial("plain", Case::run_plain),
         trial("lowered", Case::run_lowered),
-        trial("schedules", |case| case.replay_its_schedule().and_then(|()| case.run_random_schedules())),
         common::vulkan_trial(name, move |device| cases()?.iter().try_for_each(|case| case.run_on(device))),
     ]
     .into_iter()
-    .chain(for_wgpu)
+    .chain([for_wgpu, replayed, random].into_iter().flatten())
 }

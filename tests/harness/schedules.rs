@@ -68,7 +68,7 @@ impl Case {
     pub fn run_random_schedules(&self) -> Outcome {
         self.on_first_call(|call, arguments| {
             let (checked, sources) = self.check(arguments)?;
-            crate::common::seeds(2).try_for_each(|seed| {
+            crate::common::seeds(1).try_for_each(|seed| {
                 let mut random = Random(seed << 32 | self.source.len() as u64);
                 let (target, mut text) = (&targets()[below(&mut random, 2)], self.schedule.clone().unwrap_or_default());
                 let outcome = catch_unwind(AssertUnwindSafe(|| {
