@@ -1,7 +1,7 @@
 //! What the host adds to a warm call, and how fast arrays reach the device and come back.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tine::vulkan::{self, DeviceOptions, Embedded, OnDevice, Selection, View};
 use tine::{Argument, Program};
@@ -69,7 +69,11 @@ fn calls(device: &vulkan::Device) -> Outcome {
     let names: Vec<&str> = works.iter().map(|work| work.0).chain([changing.0]).collect();
     times.extend(medians(CALL_SAMPLES, &mut [changing])?);
 
-    let device_us = compiled.benchmark(&arguments)?.device_us;
+    // The least of several medians, so that a burst of other load cannot hide the host's share.
+    let mut device_us = f64::INFINITY;
+    for _ in 0..5 {
+        device_us = device_us.min(compiled.benchmark_after(Duration::ZERO, &arguments)?.device_us);
+    }
     println!("\nwarm calls on 256 elements, of which the device's timestamps show {device_us:.1} µs");
     for (name, us) in names.into_iter().zip(times) {
         println!("  {name:44} {us:7.1} µs, {:7.1} µs more than the device", us - device_us);

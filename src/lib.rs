@@ -20,7 +20,7 @@
 //! |---|---|
 //! | choose an entry, a [`Target`] or a schedule | [`Compiler`] |
 //! | keep arrays on the device, or call without waiting | [`Program::on`], which gives a [`vulkan::Program`] |
-//! | get a typed Rust function for each entry, from `build.rs` | [`embed`] |
+//! | get a typed Rust function for each entry, from `build.rs` | [`embed()`] |
 //! | ship kernels without the compiler | [`Program::build`], and the `tine-vulkan` crate |
 //! | see the kernels, and the loops that stay sequential | [`Program::compile`] |
 //! | read and write `.npy` files | [`values`] |

@@ -24,7 +24,7 @@ pub fn embed(path: impl Into<PathBuf>) {
     Embedding::new(path).write();
 }
 
-/// [`embed`], with settings other than its defaults.
+/// [`embed()`], with settings other than its defaults.
 ///
 /// ```
 /// let embedding = tine::Embedding::new("samples/softmax.tn").target(tine::Target::portable());
@@ -75,7 +75,7 @@ impl Embedding {
         self.generate(&self.load()?)
     }
 
-    /// Does as [`embed`] does.
+    /// Does as [`embed()`] does.
     pub fn write(&self) {
         if let Err(error) = self.try_write() {
             eprintln!("{error}");
