@@ -315,13 +315,3 @@ fn operands(ty: Scalar, random: &mut Random) -> Vec<[Const; 2]> {
     pairs.resize(pairs.len().next_multiple_of(GROUP_SIZE), pairs[0]);
     pairs
 }
-
-impl Random {
-    fn below(&mut self, count: usize) -> usize {
-        self.bits() as usize % count
-    }
-
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
-    }
-}

@@ -187,6 +187,11 @@ impl<'f> Builder<'f> {
         self.value(Op::Array(ArrayDecl { name: name.into(), storage, padded_axis: None }), shape, ty)
     }
 
+    /// The lengths of an array's axes.
+    pub fn shape(&self, array: ValueId) -> Values {
+        self.func.shape(array).into()
+    }
+
     pub fn load(&mut self, array: ValueId, indices: &[ValueId]) -> ValueId {
         self.value(Op::Load, &[&[array], indices].concat(), self.func.ty(array))
     }
@@ -367,7 +372,8 @@ impl<'f> Builder<'f> {
                 .collect();
             twins.into_iter().for_each(|twin| known.set(twin, self.bool(!truth)));
         }
-        self.func.substitute(&self.func[self.region].insts[start..].to_vec(), &known);
+        let spliced = self.func[self.region].insts[start..].to_vec();
+        self.func.substitute(&spliced, &known);
         known.get_all(&yields)
     }
 

@@ -22,6 +22,10 @@ impl Random {
         (self.fraction() * limit as f64) as usize
     }
 
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+
     /// From 0 up to 1.
     pub fn fraction(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64

@@ -104,7 +104,7 @@ pub fn expand_array(func: &mut Function, fork: InstId, old: ValueId) {
 
 /// The lengths of a fork's own array, computed before the fork, with 0 for one whose check in the fork will fail.
 pub fn valid_shape(b: &mut Builder, array: ValueId, fork: InstId) -> Values {
-    let (shape, mut map) = (b.func.shape(array).to_vec(), ValueMap::default());
+    let (shape, mut map) = (b.shape(array), ValueMap::default());
     let valid = |&length: &ValueId| {
         let length = computed_outside(b, length, fork, &mut map);
         let (positive, zero) = (b.binary_const(Binary::Max, length, 0), b.i32(0));

@@ -71,9 +71,8 @@ pub fn privatize(func: &mut Function, fork: InstId, target: &Target) -> Outcome<
     {
         return Err(refusal(func, fork, "it is not an outermost fork that only updates or looks up a small array"));
     }
-    let lengths: Values = func.insert_before(fork, |b| {
-        arrays.iter().map(|found| saturating_product(b, &b.func.shape(found.array).to_vec())).collect()
-    });
+    let lengths: Values =
+        func.insert_before(fork, |b| arrays.iter().map(|found| saturating_product(b, &b.shape(found.array))).collect());
     let too_long = arrays.iter().any(|found| const_count(func, found.array, 0).is_none()).then(|| {
         duplicate(func, fork, |b| {
             let fit: Values = arrays
@@ -108,7 +107,7 @@ fn make_copy(b: &mut Builder, Private { array, op, room }: Private, length: Valu
     let (ty, room) = (b.func.ty(array), b.i32(room as i32));
     let copy = b.array("copy", Storage::Local, ty, &[room]);
     b.fork(Fork::default(), &[length], &[], |b, at| {
-        let indices = unflatten(b, at[0], &b.func.shape(array).to_vec());
+        let indices = unflatten(b, at[0], &b.shape(array));
         let first = match op {
             Some(op) => b.constant(Const::identity(op, ty)),
             None => b.load(array, &indices),
@@ -137,7 +136,7 @@ fn hand_in(b: &mut Builder, array: ValueId, op: Binary, copy: ValueId, length: V
         let (total, identity) = (b.load(copy, at), b.constant(Const::identity(op, b.func.ty(array))));
         let was_updated = b.compare(Compare::Ne, total, identity);
         b.if_then(was_updated, |b| {
-            let indices = unflatten(b, at[0], &b.func.shape(array).to_vec());
+            let indices = unflatten(b, at[0], &b.shape(array));
             b.effect(Op::Update(op), &[&[array], &indices[..], &[total]].concat());
         });
         Values::new()

@@ -71,7 +71,7 @@ fn places(func: &Function, inst: InstId, array: ValueId) -> Slice<'_> {
 /// Puts before the loop one that finds, for each element, the greatest `index` that stores to it.
 fn find_winners(func: &mut Function, inst: InstId, array: ValueId, index: ValueId) -> (ValueId, InstId) {
     let (winners, search, index) = func.insert_before(inst, |b| {
-        let winners = b.array("winners", Storage::Local, Scalar::I32, &b.func.shape(array).to_vec());
+        let winners = b.array("winners", Storage::Local, Scalar::I32, &b.shape(array));
         let none = b.i32(-1);
         b.effect(Op::Fill, &[winners, none]);
         let mut map = ValueMap::default();

@@ -25,7 +25,7 @@ pub fn recompute_for(func: &mut Function, fork: InstId, consumers: &[InstId]) ->
         b.push(fork);
         for array in written {
             let decl = ArrayDecl { storage: Storage::Local, ..b.func.array(array).expect("it is an array").clone() };
-            arrays.set(array, b.value(Op::Array(decl), &b.func.shape(array).to_vec(), b.func.ty(array)));
+            arrays.set(array, b.value(Op::Array(decl), &b.shape(array), b.func.ty(array)));
         }
         copy = b.copy_inst(fork, &mut arrays.clone());
         b.func[fork].results.clone()

@@ -91,7 +91,7 @@ fn give_own_array(func: &mut Function, region: RegionId, array: ValueId, users: 
     let first = std::iter::once(users[0]).chain(func.ancestors(users[0])).find(|&inst| func[inst].parent == region);
     let own = func.insert_before(first.expect("the version began in this region"), |b| {
         let decl = ArrayDecl { storage: Storage::Local, ..b.func.array(array).expect("it is an array").clone() };
-        b.value(Op::Array(decl), &b.func.shape(array).to_vec(), b.func.ty(array))
+        b.value(Op::Array(decl), &b.shape(array), b.func.ty(array))
     });
     for &user in users {
         func[user].args.iter_mut().filter(|arg| **arg == array).for_each(|arg| *arg = own);
