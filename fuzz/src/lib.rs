@@ -6,6 +6,7 @@ use tine_testing::shrink::{Property, failure_of, report};
 
 pub fn hold(property: Property, bytes: &[u8]) {
     if let Some(failure) = failure_of(|| property(&mut Case::new(bytes))) {
+        eprintln!("found a failure, and shrinking it");
         eprintln!("{}", report(property, bytes, &failure));
         std::process::abort();
     }

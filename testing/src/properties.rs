@@ -38,6 +38,7 @@ pub struct Case<'a> {
 struct Subject {
     checked: Checked,
     sources: Sources,
+    source: String,
     given: Given,
     target: Target,
     wanted: Result<Vec<Array>, Fault>,
@@ -195,7 +196,8 @@ impl<'a> Case<'a> {
             .map_err(|errors| format!("the program is refused: {}", errors[0].render(&sources, false)))?;
         let given = Given::new(&self.program.arguments, &checked.signature)?;
         let target = targets::parse(&self.target_words).ok_or("the target does not read back")?;
-        let mut subject = Subject { checked, sources, given, target, wanted: Ok(Vec::new()) };
+        let source = self.program.source.clone();
+        let mut subject = Subject { checked, sources, source, given, target, wanted: Ok(Vec::new()) };
         subject.wanted =
             subject.run(&subject.checked.module, Options { fuel: Some(REFERENCE_FUEL), ..Options::default() })?;
         match &subject.wanted {
@@ -253,16 +255,19 @@ impl Subject {
 
     /// Whether the failure is of an `assert`, or of a check on a value that is known to reach a result.
     fn is_binding(&self, fault: &Fault) -> bool {
-        let (file, position) = (self.sources.file(fault.span.file), self.sources.position(fault.span));
-        let line = file.zip(position).and_then(|(file, position)| file.text.lines().nth(position.line as usize - 1));
+        let line = self.sources.position(fault.span).and_then(|at| self.source.lines().nth(at.line as usize - 1));
         matches!(fault.cause, Cause::Failed { reason: Reason::Message(_), .. })
             || line.is_some_and(|line| line.ends_with(MUST_FAIL))
+    }
+
+    fn has_wide_type(&self) -> bool {
+        ["i64", "u64", "f64"].iter().any(|ty| self.source.contains(ty))
     }
 
     /// Gives nothing where the target lacks a type that the program uses.
     fn emit(&self, module: &Module) -> Outcome<Option<Plan>> {
         match emit::emit(module, &self.checked.signature, &self.sources, &self.target) {
-            Err(error) if ["f64", "64-bit"].iter().any(|ty| error.message.contains(ty)) => Ok(None),
+            Err(error) if error.message.contains("needs the Vulkan feature") && self.has_wide_type() => Ok(None),
             plan => Ok(Some(plan.map_err(|error| format!("emitting fails: {}", error.message))?)),
         }
     }
