@@ -38,6 +38,7 @@ fn main() -> std::process::ExitCode {
         a_built_folder_runs,
         an_array_may_be_too_large_to_bind,
         bench_reports_times,
+        a_tuned_schedule_gives_the_same_result,
         a_long_sequential_loop_is_reported,
         devices_are_chosen
     ];
@@ -393,6 +394,16 @@ fn bench_reports_times(folder: &Folder) -> Outcome {
         assert!(time.is_f64(), "{report}");
     }
     assert_eq!(report["device"], Device::vulkan()?.name());
+    Ok(())
+}
+
+fn a_tuned_schedule_gives_the_same_result(folder: &Folder) -> Outcome {
+    let summary = folder.succeeds("tune saxpy.tn x=[1,2,3,4,5] -o fast.sch --budget 3").out;
+    assert!(summary.ends_with(" timed\n"), "{summary}");
+    assert_eq!(
+        folder.succeeds("run saxpy.tn x=[1,2,3,4,5] --schedule fast.sch").out,
+        folder.succeeds("run saxpy.tn x=[1,2,3,4,5]").out
+    );
     Ok(())
 }
 

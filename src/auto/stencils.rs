@@ -56,9 +56,12 @@ pub fn fuse_stencils(driver: &mut Driver, decisions: &mut Decisions, region: Reg
             Shape::Merged => decisions.fuse(driver, "fork-fuse", &[], &forks).map(|_| Vec::new()),
             Shape::Bands => decisions.fuse(driver, "fuse-bands", &[], &forks),
             Shape::Tiles => decisions.fuse(driver, "fuse-tiles", &[], &forks),
-            Shape::Strips(shape) => {
-                decisions.fuse(driver, "fuse-strips", &[Int(shape.columns), Bool(shape.keeps_neighbours)], &forks)
-            }
+            Shape::Strips(shape) => decisions.fuse(
+                driver,
+                "fuse-strips",
+                &[Int(shape.columns), Bool(shape.keeps_neighbours), Int(shape.rows)],
+                &forks,
+            ),
         };
         made.into_iter().flatten().try_for_each(|combiner| map_groups(driver, combiner))?;
     }
@@ -246,7 +249,7 @@ fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Optio
     }
     let strips = [4, 2, 1]
         .into_iter()
-        .flat_map(|columns| [true, false].map(|keeps_neighbours| StripShape { columns, keeps_neighbours }));
+        .flat_map(|columns| [true, false].map(|keeps_neighbours| StripShape { columns, keeps_neighbours, rows: 0 }));
     let strips =
         strips.filter_map(|shape| Some((cost_of_shape(func, graph, Some(shape), target)?, Shape::Strips(shape))));
     let other = match stages[..] {

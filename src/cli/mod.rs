@@ -8,9 +8,11 @@ mod outputs;
 mod picture;
 mod run;
 mod terminal;
+mod tune;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use tine::diagnostic::Diagnostic;
@@ -74,6 +76,19 @@ enum Command {
         #[command(flatten)]
         placement: Placement,
     },
+    /// Search the schedule's parameters on the device, and write the fastest schedule
+    Tune {
+        #[command(flatten)]
+        call: Call,
+        /// The .sch file to write
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        /// Start no new candidate after so many seconds
+        #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+        budget: u64,
+        #[command(flatten)]
+        placement: Placement,
+    },
     /// Print the IR of a program, or of IR text in a .ir file, after some passes
     #[command(after_help = format!("Passes:\n  {}", Stage::pass_names().collect::<Vec<_>>().join("\n  ")))]
     Opt {
@@ -126,6 +141,9 @@ impl Command {
                 Ok(program.compile(&target, &inputs.arguments())?.schedule())
             }
             Command::Bench { call, json, placement } => bench::bench(&call, &placement, json),
+            Command::Tune { call, output, budget, placement } => {
+                tune::tune(&call, &placement, Duration::from_secs(budget), &output)
+            }
             Command::Opt { call, passes, until, dot, target } => {
                 opt(&call, &passes, until, &target).and_then(|text| if dot { tine::ir_to_dot(&text) } else { Ok(text) })
             }

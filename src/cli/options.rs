@@ -26,7 +26,7 @@ pub struct Source {
     pub schedule: Option<PathBuf>,
     /// Makes `feature("NAME")` true in the schedule; may be repeated
     #[arg(long = "feature", value_name = "NAME", value_delimiter = ',', requires = "schedule")]
-    features: Vec<String>,
+    pub features: Vec<String>,
 }
 
 impl Source {

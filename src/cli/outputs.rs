@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use tine::values::npy;
 use super::picture::Encoding;
 use super::terminal;
 
-/// Where one result goes.
+/// Where one result, or a schedule, goes.
 pub struct Output {
     /// As the user wrote it.
     name: PathBuf,
@@ -54,25 +54,50 @@ pub fn prepare(
 }
 
 pub fn write(outputs: &[Output], results: &[Array]) -> Result<(), Diagnostic> {
-    let failure =
-        |output: &Output, cause| Diagnostic::error(format!("cannot write `{}`: {cause}", output.name.display()));
-    let drafts =
-        outputs.iter().zip(results).map(|(output, array)| output.draft(array).map_err(|cause| failure(output, cause)));
+    let drafts = outputs
+        .iter()
+        .zip(results)
+        .map(|(output, array)| output.draft(array).map_err(|cause| failure(&output.name, cause)));
     for (output, draft) in outputs.iter().zip(drafts.collect::<Result<Vec<_>, _>>()?) {
-        draft.persist(&output.path).map_err(|cause| failure(output, cause.error.into()))?;
+        draft.persist(&output.path).map_err(|cause| failure(&output.name, cause.error.into()))?;
     }
     Ok(())
 }
 
+fn failure(name: &Path, cause: Box<dyn Error>) -> Diagnostic {
+    Diagnostic::error(format!("cannot write `{}`: {cause}", name.display()))
+}
+
 impl Output {
     fn new(name: &Path, ty: &ValueType, shape: &[usize]) -> Result<Output, Box<dyn Error>> {
-        if name.exists() && !name.is_file() {
-            return Err("it is not an ordinary file".into());
-        }
         let image = match name.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "npy" => None,
             extension => Some(Encoding::new(extension, ty, shape)?),
         };
+        Output::at(name, image)
+    }
+
+    /// Checks that a schedule can be written to this path.
+    pub fn for_schedule(name: &Path) -> Result<Output, Diagnostic> {
+        let is_schedule = name.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sch"));
+        let output = if is_schedule { Output::at(name, None) } else { Err("a schedule's name ends in `.sch`".into()) };
+        output.map_err(|cause| failure(name, cause))
+    }
+
+    pub fn write_text(&self, text: &str) -> Result<(), Diagnostic> {
+        let write = || -> io::Result<File> {
+            let mut draft = self.new_draft()?;
+            draft.write_all(text.as_bytes())?;
+            draft.as_file().sync_all()?;
+            Ok(draft.persist(&self.path)?)
+        };
+        write().map(drop).map_err(|cause| failure(&self.name, cause.into()))
+    }
+
+    fn at(name: &Path, image: Option<Encoding>) -> Result<Output, Box<dyn Error>> {
+        if name.exists() && !name.is_file() {
+            return Err("it is not an ordinary file".into());
+        }
         let absolute = std::path::absolute(name)?;
         let (folder, file) = absolute.parent().zip(absolute.file_name()).ok_or("it names no file")?;
         let folder = folder.canonicalize().map_err(|cause| format!("its folder cannot be opened: {cause}"))?;

@@ -25,6 +25,8 @@ pub struct StripShape {
     pub columns: i32,
     /// Whether values from other lanes stay in the windows, or are shuffled again for each row that needs them.
     pub keeps_neighbours: bool,
+    /// About how long a strip is. With 0 that follows the sizes.
+    pub rows: i32,
 }
 
 /// What a window holds.
@@ -240,6 +242,7 @@ impl<'g> Strips<'g> {
         let rounds = b.binary_const(Binary::Div, work, (target.busy_invocations / 4 / self.subgroup as u32).max(1));
         let rounds = b.binary_const(Binary::Min, rounds, ROUNDS_OF_A_STRIP.1);
         let rounds = b.binary_const(Binary::Max, rounds, ROUNDS_OF_A_STRIP.0);
+        let rounds = if self.shape.rows > 0 { b.i32((self.shape.rows + ROUND - 1) / ROUND) } else { rounds };
         let (down, strips_in_group) = (b.div_ceil(all_rounds, rounds), group_size as i32 / self.subgroup);
         let (count, in_group) = (checked_product(b, &[down, across]), b.i32(strips_in_group));
         Layout { interior, groups: b.div_ceil(count, in_group), strips_in_group, count, across, rounds, all_rounds }

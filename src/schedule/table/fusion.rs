@@ -25,10 +25,10 @@ pub const COMMANDS: &[Entry] = &[
         })),
     command("unroll-by", &[Int("factor", 2, 64)], "Unrolls a counted loop by a factor, so that the forks of several rounds can be fused.",
         Loop(|func, inst, call| fusion::time_steps::unroll_by(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))).across_calls(),
-    command("fuse-strips", &[Int("columns", 1, 4), Bool("keep")],
-        "Makes one kernel of stencil stages, in which lanes of so many columns slide down the rows, and may `keep` their neighbours' values.",
+    command("fuse-strips", &[Int("columns", 1, 4), Bool("keep"), Int("rows", 0, 1024)],
+        "Makes one kernel of stencil stages, in which lanes of so many columns slide down the rows, and may `keep` their neighbours' values. A strip is about so many `rows` long, or with 0 as long as suits the sizes.",
         Action::Loops(|func, forks, call| {
-            let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1) };
+            let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1), rows: call.int(2) };
             shapes::stencil::fuse_stencils(func, forks, Some(shape), call.target).map(Vec::from_iter)
         })).after_inlining(),
     command("fuse-bands", &[], "Makes one kernel of separable stencil stages, in which whole groups slide down the rows.",
