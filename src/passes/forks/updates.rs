@@ -40,9 +40,8 @@ pub fn accumulations(
                 continue;
             }
             (_, Op::Store) => {
-                let load = open
-                    .pop()
-                    .filter(|&load| func[load].parent == *parent && func[load].args[1..] == *access.indices)?;
+                let is_own = |&load: &InstId| func[load].parent == *parent && func[load].args[1..] == *access.indices;
+                let load = open.remove(open.iter().position(is_own)?);
                 let chain = reduction(func, func[load].results[0], args[args.len() - 1]);
                 let chain = chain.filter(|chain| !(chain.by_test && ty.is_float()))?;
                 target.filter(|target| can_update_atomically(chain.op, ty, false, target))?;
@@ -54,7 +53,12 @@ pub fn accumulations(
         };
         // Sums of floats must come out the same on every run, unless data chooses their elements.
         let rounds = ty.is_float() && matches!(op, Binary::Add | Binary::Mul);
-        if !open.is_empty() || rounds && !is_chosen_by_data(func, body, access.indices) {
+        // The lanes of a vector are all loaded before any is stored.
+        let is_other_lane = |&load: &InstId| {
+            let differ = |(&a, &b)| func.as_int(a).zip(func.as_int(b)).is_some_and(|(a, b)| a != b);
+            func[load].args[1..].iter().zip(access.indices).any(differ)
+        };
+        if !open.iter().all(is_other_lane) || rounds && !is_chosen_by_data(func, body, access.indices) {
             return None;
         }
         ops.insert(op);
