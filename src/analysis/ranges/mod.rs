@@ -3,6 +3,7 @@
 //! A walk calls [`Ranges::enter`] and [`Ranges::leave`] around each region and [`Ranges::pass`] after each instruction;
 //! [`walk_with_ranges`] and [`Ranges::at`] do that. Answers hold where the walk stands, for the values visible there.
 
+mod floats;
 mod linear;
 mod solver;
 mod values;

@@ -2,6 +2,7 @@
 
 use tine_vulkan::plan::{EXCESSIVE_LENGTH, Expr, MAX_LENGTH, Operator, UNDEFINED_LENGTH};
 
+use super::floats::truncated;
 use super::solver::multiply;
 use super::{Atom, Interval, Known, Linear, Ranges, implied_tests};
 use crate::ir::*;
@@ -82,7 +83,11 @@ impl Ranges {
         let Some((&Op::Binary(op), &[a, b])) = func.def_op(value) else { return };
         let limits = match op {
             _ if self.recursion > MAX_RECURSION => return,
-            Binary::Rem if self.at_least(func, b, 1) => [Some(self.sum(func, b) + -1), None],
+            Binary::Rem if self.at_least(func, b, 1) => {
+                let most = self.sum(func, b) + -1;
+                self.solver.assume(atom + &most);
+                [Some(most), None]
+            }
             Binary::And => [a, b].map(|side| self.at_least(func, side, 0).then(|| self.sum(func, side))),
             Binary::Div | Binary::Shr if self.at_least(func, a, 0) => [Some(self.sum(func, a)), None],
             _ => return,
@@ -98,7 +103,7 @@ impl Ranges {
         Some(match func.def_op(value)? {
             (Op::Cast | Op::Bitcast, &[x]) if !func.ty(x).is_float() => self.known(func, x).into(),
             (Op::Shuffle, &[x, _]) => (None, self.interval_in_any_lane(func, x)),
-            (Op::Cast, &[x]) => (None, saturated(truncated_float(func, x, 8), ty.int_range())),
+            (Op::Cast, &[x]) => (None, saturated(truncated(func, x), ty.int_range())),
             (Op::Unary(op @ (Unary::Neg | Unary::Not | Unary::Abs)), &[x]) => {
                 let x = self.known(func, x);
                 let offset = if *op != Unary::Not { 0 } else { ty.int_range().0 + ty.int_range().1 };
@@ -289,21 +294,6 @@ impl Ranges {
 impl From<Known> for Exact {
     fn from(known: Known) -> Exact {
         (Some(known.sum), known.interval)
-    }
-}
-
-/// Bounds on what a cast makes of a float that was clamped to constants, and so is not NaN.
-fn truncated_float(func: &Function, value: ValueId, depth: u32) -> Interval {
-    let constant = |value| func.as_const(value)?.as_float().filter(|x| !x.is_nan()).map(|x| x as i128);
-    match func.def_op(value) {
-        Some((&Op::Binary(op @ (Binary::Min | Binary::Max)), &[a, b])) if depth > 0 => {
-            let Some((limit, other)) = constant(b).map(|c| (c, a)).or(constant(a).map(|c| (c, b))) else {
-                return (i128::MIN, i128::MAX);
-            };
-            let (low, high) = truncated_float(func, other, depth - 1);
-            if op == Binary::Min { (low.min(limit), limit) } else { (limit, high.max(limit)) }
-        }
-        _ => (i128::MIN, i128::MAX),
     }
 }
 
