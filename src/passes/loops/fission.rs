@@ -72,7 +72,15 @@ fn divide(func: &Function, inst: InstId) -> Option<[Values; 2]> {
         };
         // A recurrence that both need would be run twice, and would hold both back.
         let repeats = first.iter().any(|&goal| func.array(goal).is_none() && rest.has_value(goal));
+        // Nor is a split worth filling a large temporary twice.
+        let front = slice_of(func, inst, &first);
+        let repeats_stage = func[func.body_of(inst)].insts.iter().any(|&inner| {
+            let mut writes = all_accesses(func, &[inner]).filter(|access| access.mode.writes());
+            let is_large = |array| func.const_shape(array).is_none();
+            func.holds(inner, Op::is_parallel)
+                && writes.any(|write| is_large(write.array) && front.has_inst(write.inst) && rest.has_inst(write.inst))
+        });
         let is_sound = rest.reads_of_written().all(|array| second.contains(&array) || is_ready(array));
-        (!second.is_empty() && is_sound && !repeats).then_some([first, second])
+        (!second.is_empty() && is_sound && !repeats && !repeats_stage).then_some([first, second])
     })
 }
