@@ -103,3 +103,11 @@ pub fn sole_inner_loop(func: &Function, outer: InstId) -> Option<InstId> {
 pub fn cost(func: &Function, inst: InstId) -> u32 {
     func.walk_insts(&[inst]).map(|inner| func[inner].op.cost()).sum()
 }
+
+/// Whether a value is the index, shifted or clamped.
+pub fn follows(func: &Function, value: ValueId, index: ValueId, depth: u32) -> bool {
+    use Binary::{Add, Max, Min, Sub};
+    value == index
+        || matches!(func.def_op(value), Some((Op::Binary(Add | Sub | Min | Max), args))
+            if depth > 0 && args.iter().any(|&arg| follows(func, arg, index, depth - 1)))
+}

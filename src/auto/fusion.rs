@@ -3,13 +3,13 @@
 use super::decisions::Decisions;
 use super::stencils;
 use crate::analysis::effects::{all_accesses, written_by};
-use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_loops};
+use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_forks, outermost_loops};
 use crate::analysis::stage::Stage;
 use crate::analysis::stage_graph::{StageGraph, Users, users};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::fusion::inline_stage::inlinable_loads;
-use crate::passes::fusion::merge::can_merge;
+use crate::passes::fusion::merge::{can_merge, merge};
 use crate::schedule::Argument::Int;
 use crate::schedule::Driver;
 
@@ -26,6 +26,7 @@ pub fn fuse(driver: &mut Driver, decisions: &mut Decisions) -> Outcome {
     for region in host_regions(driver.entry(), driver.entry().body) {
         merge_into_consumers(driver, decisions, region)?;
     }
+    merge_within_forks(driver)?;
     driver.on_all(&["clean-up"])?;
     if unroll_time_steps(driver, decisions)? {
         driver.on_all(&["rename-arrays", "remove-copies", "clean-up", "hoist"])?;
@@ -72,6 +73,34 @@ pub fn merge_into_consumers(driver: &mut Driver, decisions: &mut Decisions, regi
         } else if should_inline(func, fork, &users) {
             decisions.fuse(driver, "inline-stage", &[], &[fork])?;
             users = self::users(driver.entry());
+        }
+    }
+    Ok(())
+}
+
+/// Merges all the forks that share a temporary of one iteration of an outer fork, where that does away with it.
+fn merge_within_forks(driver: &mut Driver) -> Outcome {
+    let func = driver.entry();
+    let outer = outermost_forks(func, func.body).into_iter().filter(|&fork| !is_settled(func, fork));
+    let declarations = outer.flat_map(|fork| &func[func.body_of(fork)].insts);
+    let is_large =
+        |&&inst: &&InstId| matches!(func[inst].op, Op::Array(_)) && func.const_shape(func[inst].results[0]).is_none();
+    for declaration in declarations.filter(is_large).copied().collect::<Vec<_>>() {
+        let func = driver.entry();
+        let array = func[declaration].results[0];
+        let touches = |&inst: &InstId| all_accesses(func, &[inst]).any(|access| access.array == array);
+        let forks: Vec<InstId> = func[func[declaration].parent].insts.iter().copied().filter(touches).collect();
+        let is_flat =
+            |&inst: &InstId| as_fork(func, inst).is_some() && func[inst].args.len() == func[inst].results.len() + 1;
+        if (2..=NEIGHBOURS).contains(&forks.len())
+            && forks.iter().all(is_flat)
+            && can_merge(func, forks[0], forks[1]).is_ok()
+        {
+            // A later pair can be judged only once the earlier ones are merged.
+            let mut trial = func.clone();
+            if forks.windows(2).all(|pair| merge(&mut trial, pair[0], pair[1]).is_ok()) {
+                forks.windows(2).try_for_each(|pair| driver.on_loops("fork-fuse", &[], pair).map(drop))?;
+            }
         }
     }
     Ok(())

@@ -5,8 +5,9 @@
 //! sizes, the fork gets a version for each case.
 
 use super::{parallelize, shapes};
-use crate::analysis::effects::{all_accesses, const_count};
-use crate::analysis::nests::{as_fork, counts, outermost_forks, outermost_loops, prefixes};
+use crate::analysis::effects::{Access, all_accesses, const_count};
+use crate::analysis::nests::{as_fork, counts, follows, outermost_forks, outermost_loops, prefixes};
+use crate::analysis::slice::Slice;
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::forkify::{Allowed, prove};
@@ -143,18 +144,18 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
 /// Whether more accesses in an inner loop run along rows with its index than with the fork's.
 fn runs_along_rows(func: &Function, fork: InstId, inner: InstId) -> bool {
     let last_index = |inst: InstId| func[func.body_of(inst)].params[..counts(func, inst).len()].last().copied();
+    // What every iteration of the fork reads alike costs least if each is an invocation.
+    let is_common = |access: &Access| {
+        let mut slice = Slice::new(func, func.body_of(fork));
+        access.indices.iter().for_each(|&at| slice.add_value(at));
+        let is_own = |&index: &ValueId| slice.has_value(index);
+        !func.is_defined_in(access.array, fork) && !func[func.body_of(fork)].params.iter().any(is_own)
+    };
     let score = |index: Option<ValueId>| {
         let row_indices = all_accesses(func, &[inner])
+            .filter(|access| !is_common(access))
             .filter_map(|access| access.indices.iter().rfind(|&&at| func.as_const(at).is_none()));
         row_indices.filter(|&&at| index.is_some_and(|index| follows(func, at, index, 6))).count()
     };
     score(last_index(inner)) > score(last_index(fork))
-}
-
-/// Whether a value is the index, shifted or clamped.
-pub fn follows(func: &Function, value: ValueId, index: ValueId, depth: u32) -> bool {
-    use Binary::{Add, Max, Min, Sub};
-    value == index
-        || matches!(func.def_op(value), Some((Op::Binary(Add | Sub | Min | Max), args))
-            if depth > 0 && args.iter().any(|&arg| follows(func, arg, index, depth - 1)))
 }

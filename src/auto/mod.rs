@@ -24,7 +24,8 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
     ])?;
     driver.on_all(&["narrow-scopes", "remove-copies", "promote-elements", "clean-up", "hoist", "forkify"])?;
     parallelize::parallelize(driver)?;
-    driver.on_all(&["clean-up", "hoist", "fork-coalesce", "complete-domains", "remove-fills", "clean-up"])?;
+    driver.on_all(&["clean-up", "hoist", "fork-coalesce", "order-dimensions"])?;
+    driver.on_all(&["complete-domains", "remove-fills", "clean-up"])?;
     driver.on_all(&["rename-arrays", "remove-copies", "pad-rows", "factor-filters", "fuse-multiply-adds", "dce"])?;
     let mut decisions = Decisions::default();
     fusion::fuse(driver, &mut decisions)?;

@@ -73,6 +73,7 @@ fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
         "split-search",
         "split-picks",
         "carry-stores",
+        "defer-claims",
         "loop-fission",
         "forkify-shared",
         "order-scatter",

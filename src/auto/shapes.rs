@@ -1,8 +1,7 @@
 //! Chooses the parameters of the shapes that a single fork can take.
 
-use super::mapping::follows;
 use crate::analysis::effects::{all_accesses, const_count};
-use crate::analysis::nests::{cost, counts, outermost_loops};
+use crate::analysis::nests::{cost, counts, follows, outermost_loops};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::shapes::contraction::contraction;

@@ -6,6 +6,7 @@ pub mod fission;
 pub mod forkify;
 pub mod guards;
 pub mod monoid;
+pub mod order;
 pub mod privatize;
 pub mod reshape;
 pub mod scatter;

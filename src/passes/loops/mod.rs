@@ -1,6 +1,7 @@
 //! Changes to sequential loops that let more of them become forks.
 
 pub mod carry;
+pub mod claims;
 pub mod elements;
 pub mod fills;
 pub mod fission;

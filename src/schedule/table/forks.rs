@@ -20,6 +20,8 @@ pub const COMMANDS: &[Entry] = &[
         Whole(|func, _| guards::remove_guards(func))),
     command("fork-coalesce", &[], "Makes one fork of directly nested ones.",
         EveryLoop(|func, inst, _| coalesce::coalesce(func, inst))),
+    command("order-dimensions", &[], "Reorders a fork's dimensions so that the last runs along the rows of most of its arrays.",
+        EveryLoop(|func, inst, _| order::order_dimensions(func, inst))),
     command("fork-dim-merge", &[], "Makes each fork's dimensions `[a, b]` into `[a * b]`. A product past 2^30 fails the call.",
         EveryFork(|func, inst, _| {
             if counts(func, inst).len() < 2 {

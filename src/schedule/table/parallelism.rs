@@ -14,6 +14,8 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, call| forkify(func, inst, everything(call)).map(|()| vec![inst]))),
     command("order-scatter", &[], "Makes a fork of a loop whose stores may collide, after a loop that finds the last store to each element.",
         Loop(|func, inst, call| scatter::order_scatter(func, inst, everything(call)))),
+    command("defer-claims", &[], "Makes a loop only mark the elements that it tests and then stores one value to, for a later loop to store.",
+        Loop(|func, inst, _| loops::claims::defer_claims(func, inst).map(|storing| vec![inst, storing]))),
     command("carry-stores", &[], "Carries as a value what one round stores and the next loads.",
         Loop(|func, inst, _| loops::carry::carry_stores(func, inst).map(|()| vec![inst]))),
     command("split-picks", &[], "Finds with a second loop the round whose values a loop keeps, such as the place of a maximum.",
