@@ -10,21 +10,21 @@ use crate::ir::*;
 use crate::passes::forks::forkify::{Allowed, prove};
 use crate::passes::{Outcome, refusal};
 
+/// A branch that only stores, at one place, to the array and to others of its shape.
 struct Claim {
-    array: ValueId,
-    /// To the array, and to others of its shape at the same place. They are all that their branch does.
+    branch: InstId,
     stores: Vec<InstId>,
 }
 
 /// Gives the loop that stores.
 pub fn defer_claims(func: &mut Function, inst: InstId) -> Outcome<InstId> {
-    let claim = find_claim(func, inst).ok_or_else(|| refusal(func, inst, "its rounds do not just claim elements"))?;
-    let trusted: Values = claim.stores.iter().map(|&store| func[store].args[0]).collect();
+    let claims = find_claims(func, inst).ok_or_else(|| refusal(func, inst, "its rounds do not just claim elements"))?;
+    let stored = claims[0].stored(func);
+    let trusted: Values = stored.iter().map(|&(array, _)| array).collect();
     prove(func, inst, Allowed { trusted: &trusted, ..Allowed::default() })?;
 
-    let stored: Vec<_> = claim.stores.iter().map(|&store| (func[store].args[0], stored_value(func, store))).collect();
-    let shape = func.shape(claim.array).to_vec();
-    let (mut marks, mut storing) = (claim.array, inst);
+    let shape = func.shape(trusted[0]).to_vec();
+    let (mut marks, mut storing) = (trusted[0], inst);
     func.replace(inst, |b| {
         marks = b.array("claimed", Storage::Local, Scalar::Bool, &shape);
         let no = b.bool(false);
@@ -37,31 +37,68 @@ pub fn defer_claims(func: &mut Function, inst: InstId) -> Outcome<InstId> {
         storing = b.last();
         b.func[inst].results.clone()
     });
-    let (&mark, rest) = claim.stores.split_first().expect("a claim stores");
-    let (last, yes) = (func[mark].args.len() - 1, func.constant(Const::int(Scalar::Bool, 1)));
-    (func[mark].op, func[mark].args[0], func[mark].args[last]) = (Op::Update(Binary::Or), marks, yes);
-    rest.iter().for_each(|&store| func.remove(store));
+    for Claim { stores, .. } in claims {
+        let (mark, yes) = (stores[0], func.constant(Const::int(Scalar::Bool, 1)));
+        (func[mark].op, func[mark].args[0], func[mark].args[1 + shape.len()]) = (Op::Update(Binary::Or), marks, yes);
+        stores[1..].iter().for_each(|&store| func.remove(store));
+    }
     Ok(storing)
 }
 
-fn stored_value(func: &Function, store: InstId) -> ValueId {
-    *func[store].args.last().expect("a store has a value")
+impl Claim {
+    fn around(func: &Function, store: InstId) -> Option<Claim> {
+        let branch = func.ancestors(store).next().filter(|&branch| func[branch].op == Op::If)?;
+        let claim = Claim { branch, stores: func[func[store].parent].insts.clone() };
+        let is_alike = |&other: &InstId| {
+            func[other].op == Op::Store
+                && place(func, other) == place(func, claim.stores[0])
+                && func.shape(func[other].args[0]) == func.shape(func[store].args[0])
+        };
+        let has_one_side = func[branch].regions.iter().any(|&side| func[side].insts.is_empty());
+        (has_one_side && func[branch].results.is_empty() && claim.stores.iter().all(is_alike)).then_some(claim)
+    }
+
+    /// Each array, with its new value.
+    fn stored(&self, func: &Function) -> Vec<(ValueId, ValueId)> {
+        self.stores.iter().map(|&store| (func[store].args[0], func[store].args[func[store].args.len() - 1])).collect()
+    }
+
+    /// Whether `inst` runs whenever the branch does, and ors in whether the claim is made. Gives its other operand.
+    fn raises(&self, func: &Function, inst: InstId) -> Option<ValueId> {
+        let (Inst { op, args, parent, .. }, branch) = (&func[inst], &func[self.branch]);
+        let is_made = |value: ValueId| match func[self.stores[0]].parent == branch.regions[0] {
+            true => value == branch.args[0],
+            false => func.def_op(value) == Some((&Op::Unary(Unary::Not), &branch.args[..])),
+        };
+        (*op == Op::Binary(Binary::Or) && *parent == branch.parent).then_some(())?;
+        args.iter().position(|&arg| is_made(arg)).map(|term| args[1 - term])
+    }
 }
 
-fn find_claim(func: &Function, inst: InstId) -> Option<Claim> {
+fn place(func: &Function, store: InstId) -> &[ValueId] {
+    &func[store].args[1..func[store].args.len() - 1]
+}
+
+fn find_claims(func: &Function, inst: InstId) -> Option<Vec<Claim>> {
     let index = func.is_counted(inst).then(|| func[func.body_of(inst)].params[0])?;
-    let mut users: FastMap<ValueId, Vec<InstId>> = FastMap::default();
-    for user in func.walk_insts(&[inst]) {
-        func.uses(user).for_each(|value| users.entry(value).or_default().push(user));
-    }
-    let scope = Scope { func, inst, users };
-    conflicts(func, inst, index).into_iter().find_map(|conflict| scope.claim(conflict.array, conflict.write))
+    let accesses: Vec<Access> = all_accesses(func, &[inst]).collect();
+    conflicts(func, inst, index).into_iter().find_map(|conflict| {
+        let writes = accesses.iter().filter(|access| access.array == conflict.array && access.mode.writes());
+        let claims = writes.map(|write| Claim::around(func, write.inst)).collect::<Option<Vec<_>>>()?;
+        let mut users: FastMap<ValueId, Vec<InstId>> = FastMap::default();
+        for user in func.walk_insts(&[inst]) {
+            func.uses(user).for_each(|value| users.entry(value).or_default().push(user));
+        }
+        let scope = Scope { func, inst, users, claims };
+        scope.can_defer(conflict.array, &accesses).then_some(scope.claims)
+    })
 }
 
 struct Scope<'f> {
     func: &'f Function,
     inst: InstId,
     users: FastMap<ValueId, Vec<InstId>>,
+    claims: Vec<Claim>,
 }
 
 impl Scope<'_> {
@@ -73,80 +110,81 @@ impl Scope<'_> {
         !self.func.is_defined_in(value, self.inst)
     }
 
-    fn claim(&self, array: ValueId, store: InstId) -> Option<Claim> {
-        let func = self.func;
-        let branch = func.ancestors(store).next().filter(|&branch| func[branch].op == Op::If)?;
-        let [then, otherwise] = [0, 1].map(|side| &func[func[branch].regions[side]].insts);
-        (func[branch].results.is_empty() && otherwise.is_empty() && !func.shape(array).is_empty()).then_some(())?;
-
-        let accesses: Vec<Access> = all_accesses(func, &[self.inst]).collect();
-        let place = accesses.iter().find(|access| access.inst == store)?.indices;
-        let is_alike = |&other: &InstId| {
-            let Inst { op, args, .. } = &func[other];
-            let is_alone = |access: &Access| {
-                access.array != args[0] || access.inst == other || other == store && func[access.inst].op == Op::Load
-            };
-            *op == Op::Store
-                && args[1..args.len() - 1] == *place
-                && self.is_fixed(args[0])
-                && self.is_fixed(stored_value(func, other))
-                && func.shape(args[0]) == func.shape(array)
-                && accesses.iter().all(is_alone)
-        };
-        let is_harmless = |load: &Access| {
-            let seen = func[load.inst].results[0];
-            load.indices == place && self.only_decides(seen, branch)
-        };
-        then.iter().all(is_alike).then_some(())?;
-        let loads = accesses.iter().filter(|access| access.array == array && access.inst != store);
-        let (own, others): (Vec<&Access>, Vec<&Access>) = loads.partition(|load| is_harmless(load));
-        let old = func[own.first()?.inst].results[0];
-        let mut ranges = Ranges::at(func, store);
-        let is_blind = |load: &&Access| self.is_blind(&mut ranges, load.inst, [old, stored_value(func, store)]);
-        others.iter().all(is_blind).then(|| Claim { array, stores: then.clone() })
-    }
-
-    /// Whether a value does nothing but decide the branch, and raise flags where that is taken.
-    fn only_decides(&self, mut value: ValueId, branch: InstId) -> bool {
-        let func = self.func;
-        while value != func[branch].args[0] {
-            match *self.users(value) {
-                [user] if func[user].op.is_pure() => value = func[user].results[0],
-                _ => return false,
-            }
+    fn can_defer(&self, array: ValueId, accesses: &[Access]) -> bool {
+        let (func, stored) = (self.func, self.claims[0].stored(self.func));
+        let values: FastMap<ValueId, ValueId> = stored.iter().copied().collect();
+        let stores: FastSet<InstId> = self.claims.iter().flat_map(|claim| claim.stores.clone()).collect();
+        let loads =
+            accesses.iter().filter(|access| values.contains_key(&access.array) && !stores.contains(&access.inst));
+        let are_alike = values.len() == stored.len()
+            && stored.iter().all(|&(array, value)| self.is_fixed(array) && self.is_fixed(value))
+            && self.claims.iter().all(|claim| claim.stored(func) == stored)
+            && loads.clone().all(|load| load.array == array && func[load.inst].op == Op::Load);
+        if !are_alike || func.shape(array).is_empty() {
+            return false;
         }
-        self.users(value).iter().all(|&user| {
-            let Inst { op, args, parent, results, .. } = &func[user];
-            user == branch
-                || *op == Op::Binary(Binary::Or)
-                    && *parent == func[branch].parent
-                    && self.is_flag(user, args[usize::from(args[0] == value)], results[0])
+        let (raising, mut others): (_, Vec<&Access>) = (self.flag_raisers(), loads.collect());
+        let own_load = |claim: &Claim| {
+            let is_own = |load: &&Access| {
+                load.indices == place(func, claim.stores[0])
+                    && self.only_decides(func[load.inst].results[0], claim, &raising, 4)
+            };
+            Some(func[others.remove(others.iter().position(is_own)?).inst].results[0])
+        };
+        let Some(olds) = self.claims.iter().map(own_load).collect::<Option<Values>>() else { return false };
+        self.claims.iter().zip(olds).all(|(claim, old)| {
+            let mut ranges = Ranges::at(func, claim.stores[0]);
+            others.iter().all(|load| self.is_blind(&mut ranges, load.inst, [old, values[&array]]))
         })
     }
 
-    /// Whether `before` and `after` are one value that the loop carries, which nothing but `inst` changes.
-    fn is_flag(&self, inst: InstId, mut before: ValueId, mut after: ValueId) -> bool {
+    /// Whether a value does nothing but decide the claim, and raise flags where that is made.
+    fn only_decides(&self, value: ValueId, claim: &Claim, raising: &FastSet<InstId>, depth: u32) -> bool {
         let func = self.func;
-        for (inner, outer) in std::iter::once(inst).chain(func.ancestors(inst)).zip(func.ancestors(inst)) {
-            let step = match func[outer].op {
+        self.users(value).iter().all(|&user| {
+            user == claim.branch
+                || raising.contains(&user) && claim.raises(func, user).is_some_and(|flag| flag != value)
+                || func[user].op.is_pure()
+                    && depth > 0
+                    && self.only_decides(func[user].results[0], claim, raising, depth - 1)
+        })
+    }
+
+    /// What sets the carried values that every claim sets, and that nothing else changes.
+    fn flag_raisers(&self) -> FastSet<InstId> {
+        let of_flag = |flag: Carried| {
+            let mut found = Vec::new();
+            let start = self.trace(flag.next, self.func.body_of(self.inst), &mut found)?;
+            let sets = |claim: &Claim| found.iter().any(|&inst| claim.raises(self.func, inst).is_some());
+            (start == flag.param && self.claims.iter().all(sets)).then_some(found)
+        };
+        self.func.all_carried(self.inst).into_iter().filter_map(of_flag).flatten().collect()
+    }
+
+    /// Follows a flag back to its value at the start of a region, noting what raises it.
+    fn trace(&self, mut flag: ValueId, region: RegionId, found: &mut Vec<InstId>) -> Option<ValueId> {
+        let func = self.func;
+        while let Some(inst) = func.def_inst(flag).filter(|&inst| func[inst].parent == region) {
+            flag = match func[inst].op {
                 Op::If => {
-                    let other = func[outer].regions[usize::from(func[outer].regions[0] == func[inner].parent)];
-                    let pairs = func[func[inner].parent].yields.iter().zip(&func[other].yields);
-                    let found = pairs.zip(&func[outer].results).find(|&(pair, _)| pair == (&after, &before));
-                    found.map(|(_, &result)| (before, result))
+                    let place = func.result_place(flag);
+                    let [a, b] = [0, 1]
+                        .map(|side| func[inst].regions[side])
+                        .map(|side| self.trace(func[side].yields[place], side, found));
+                    a.filter(|_| a == b)?
                 }
                 Op::For | Op::While => {
-                    let found = func.all_carried(outer).into_iter().find(|it| (it.param, it.next) == (before, after));
-                    found.map(|carried| (carried.initial, carried.result))
+                    let carried = func.carried(inst, func.result_place(flag));
+                    (self.trace(carried.next, func.body_of(inst), found)? == carried.param)
+                        .then_some(carried.initial)?
                 }
-                _ => None,
+                _ => {
+                    found.push(inst);
+                    self.claims.iter().find_map(|claim| claim.raises(func, inst))?
+                }
             };
-            match step {
-                Some(step) if outer != self.inst => (before, after) = step,
-                _ => return step.is_some(),
-            }
         }
-        false
+        Some(flag)
     }
 
     /// Whether a load is only compared, with the same outcome for both of these values.
