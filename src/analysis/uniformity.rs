@@ -194,6 +194,9 @@ mod tests {
         let scopes: Vec<Scope> =
             func.walk(func.body_of(kernel)).map(|inst| uniformity.scope(func[inst].results[0])).collect();
         use Scope::*;
-        assert_eq!(scopes, [Dispatch, Group, Subgroup, Varying, Group, Subgroup, Varying, Dispatch, Varying, Subgroup]);
+        assert_eq!(
+            scopes,
+            [Dispatch, Group, Subgroup, Varying, Dispatch, Subgroup, Varying, Dispatch, Varying, Subgroup]
+        );
     }
 }

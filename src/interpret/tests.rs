@@ -8,7 +8,8 @@ use crate::ir::{Binary, Op, Scalar, parse, verify};
 fn module(body: &str) -> Module {
     let text = format!("entry fn f[sizes[1]] (%n: i32) {{\n%out: i32 = output[0, \"out\"] %n\n{body}\n}}");
     let module = parse(&text).unwrap();
-    assert_eq!(verify(&module), Ok(()));
+    // The verifier refuses flow that may diverge, and the interpreter must find it too.
+    assert_eq!(verify(&module).err().filter(|fault| !fault.contains("only part of")), None);
     module
 }
 
