@@ -3,6 +3,9 @@
 use super::effects::{accesses, all_accesses};
 use crate::ir::*;
 
+/// How many operations may stand between a slice and a check that it relies on.
+const GUARD_DEPTH: u32 = 6;
+
 /// A growing set of instructions and values within one region. Values from outside it are noted and not followed.
 pub struct Slice<'f> {
     func: &'f Function,
@@ -62,18 +65,45 @@ impl<'f> Slice<'f> {
         }
     }
 
-    /// Adds the checks that keep the slice's own accesses in bounds.
+    /// Adds the checks that may keep the slice's own accesses in bounds.
+    ///
+    /// An access may rely on any earlier check of a related value, or on one that has moved under a branch of its own.
     pub fn add_guards(&mut self) {
-        let func = self.func;
-        for inst in
-            func.walk(self.scope).filter(|&inst| matches!(func[inst].op, Op::Check(Check::Bounds | Check::Length(_))))
-        {
-            let (region, subject) = (func[inst].parent, func[inst].args[0]);
-            let runs = region == self.scope || func[region].owner.is_some_and(|owner| self.has_inst(owner));
-            if runs && self.has_value(subject) {
-                self.add_inst(inst);
+        let (func, mut is_needed) = (self.func, false);
+        // Backwards, since what a check adds has guards of its own.
+        for inst in func.walk(self.scope).collect::<Vec<_>>().into_iter().rev() {
+            match func[inst].op {
+                Op::Check(Check::Divisor) => {}
+                Op::Check(_) if is_needed => {
+                    let mut around =
+                        func.ancestors(inst).take_while(|&outer| self.inside.contains(&outer) && !self.has_inst(outer));
+                    let is_related = |inst: InstId| self.determines(func[inst].args[0], GUARD_DEPTH);
+                    if is_related(inst) && around.all(|outer| func[outer].op == Op::If && is_related(outer)) {
+                        self.add_inst(inst);
+                    }
+                }
+                ref op => {
+                    is_needed |= self.has_inst(inst) && (matches!(op, Op::Array(_)) || !accesses(func, inst).is_empty())
+                }
             }
         }
+    }
+
+    /// Whether a few pure operations give the value from those of the slice and those from outside the region.
+    fn determines(&self, value: ValueId, depth: u32) -> bool {
+        let func = self.func;
+        self.has_value(value)
+            || match func[value].def {
+                Def::Result(inst) if self.inside.contains(&inst) => {
+                    depth > 0
+                        && func[inst].op.is_pure()
+                        && func[inst].args.iter().all(|&arg| self.determines(arg, depth - 1))
+                }
+                Def::Param(region) => {
+                    region != self.scope && func[region].owner.is_none_or(|owner| !self.inside.contains(&owner))
+                }
+                _ => true,
+            }
     }
 
     /// Adds all that is seen from outside the region, but for what it yields.
@@ -151,8 +181,8 @@ impl<'f> Slice<'f> {
     fn follow_value(&mut self, value: ValueId) {
         let func = self.func;
         let (inst, place) = match func[value].def {
-            Def::Const(_) => return,
-            Def::Result(inst) => (inst, Some(func.result_place(value))),
+            Def::Result(inst) if self.inside.contains(&inst) => (inst, Some(func.result_place(value))),
+            Def::Const(_) | Def::Result(_) => return,
             Def::Param(region) => {
                 let Some(owner) = func[region].owner.filter(|_| region != self.scope) else { return };
                 let place = func[region].params.iter().position(|&param| param == value).expect("it is a parameter");
