@@ -18,7 +18,7 @@ const TRIVIAL_COST: u32 = 4;
 /// One this cheap may be repeated a few times, as upsampling does.
 const LIGHT_COST: u32 = 64;
 /// A fork of more instructions is bound by them and not by memory. The limit also keeps merging linear.
-const MAX_MERGED_COST: u32 = 1024;
+const MAX_MERGED_COST: u32 = 4096;
 /// How many later forks are tried as partners of one, which keeps the search linear.
 const NEIGHBOURS: usize = 8;
 

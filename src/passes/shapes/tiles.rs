@@ -55,7 +55,7 @@ impl<'g> Tiles<'g> {
         [tall, wide]: [i32; 2],
         target: &Target,
     ) -> Option<Tiles<'g>> {
-        let shapes = [(64, 64), (32, 64), (16, 64), (16, 16), (8, 8)].map(|(long, thick)| {
+        let shapes = [(128, 64), (64, 64), (32, 64), (16, 64), (16, 16), (8, 8)].map(|(long, thick)| {
             let (band, side) = ([tall.clamp(1, thick), long], [long, wide.clamp(1, thick)]);
             vec![band, band, side, side]
         });
@@ -65,7 +65,7 @@ impl<'g> Tiles<'g> {
     fn first_that_fits(
         func: &Function,
         graph: &'g StageGraph<'g>,
-        choices: [Vec<[i32; 2]>; 5],
+        choices: impl IntoIterator<Item = Vec<[i32; 2]>>,
         target: &Target,
     ) -> Option<Tiles<'g>> {
         let extents = graph.extents(true);
