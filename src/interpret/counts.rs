@@ -83,6 +83,15 @@ impl Counts {
     }
 }
 
+/// What two dispatches of a kernel have in common if the counts of one will do for the other.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Likeness {
+    /// All that they take from the host.
+    Captures(Vec<u64>),
+    /// The work of each of the first few groups that were sampled, and the arithmetic of all.
+    FirstSample(Vec<u64>, u64),
+}
+
 /// The counts of the running dispatch.
 pub(super) struct Tally {
     pub counts: Counts,

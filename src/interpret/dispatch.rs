@@ -1,6 +1,6 @@
 //! Runs a kernel as a GPU may.
 
-use super::counts::{Counts, Tally};
+use super::counts::{Counts, Likeness, Tally};
 use super::decode::{Collective, Dispatch, Routine, Step};
 use super::fault::{Cause, Run};
 use super::machine::{Machine, Thread};
@@ -23,7 +23,14 @@ impl Machine<'_> {
         let no_counts = || Counts::new(*inst, kernel.name.clone());
         let most = self.sampled_groups.map_or(groups, |most| groups.min(most as usize));
         let mut sampled = if most < groups { most.min(FIRST_SAMPLE) } else { groups };
+        // A dispatch that runs whole is never skipped, since the host may steer by what it writes.
+        let captures = || Likeness::Captures(dispatch.captures.iter().map(|&capture| host[capture as usize]).collect());
+        let mut keys = Vec::from_iter((most < groups).then(|| (*inst, groups, captures())));
         loop {
+            if let Some((sample, size)) = keys.last().and_then(|key| self.samples.get(key)) {
+                (self.tally, sampled) = (Some(Tally::new(sample.clone())), *size);
+                break;
+            }
             self.tally = self.is_watched.then(|| Tally::new(no_counts()));
             let (seed, mut work) = (self.draw_seed(), Vec::new());
             self.clock.enter();
@@ -46,10 +53,13 @@ impl Machine<'_> {
             if work.iter().all(|&own| own.abs_diff(work[0]) <= work[0] / 32) {
                 break;
             }
+            let arithmetic = self.tally.as_ref().map_or(0, |tally| tally.counts.arithmetic);
+            keys.push((*inst, groups, Likeness::FirstSample(work, arithmetic)));
             sampled = most;
         }
 
         if let Some(tally) = self.tally.take() {
+            self.samples.extend(keys.into_iter().map(|key| (key, (tally.counts.clone(), sampled))));
             self.counts.entry(*inst).or_insert_with(no_counts).add_dispatch(tally.counts, sampled, groups);
         }
         Ok(())

@@ -8,7 +8,7 @@ use tine_vulkan::plan::Reason;
 use super::Input;
 use super::Options;
 use super::arithmetic::{native, whole};
-use super::counts::{Counts, Tally};
+use super::counts::{Counts, Likeness, Tally};
 use super::decode::{Block, Routine, Step, decode};
 use super::fault::{Cause, Fault, Run};
 use super::memory::Buffer;
@@ -42,6 +42,8 @@ pub(super) struct Machine<'a> {
     pub draws: u64,
     pub tally: Option<Tally>,
     pub counts: IndexMap<InstId, Counts>,
+    /// What was counted of earlier dispatches, and in how many groups, by their kernels and group counts.
+    pub samples: IndexMap<(InstId, usize, Likeness), (Counts, usize)>,
 }
 
 /// A call of a function, or an invocation of a kernel.
@@ -79,6 +81,7 @@ impl<'a> Machine<'a> {
             draws: 0,
             tally: None,
             counts: IndexMap::new(),
+            samples: IndexMap::new(),
         }
     }
 
