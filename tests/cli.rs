@@ -31,6 +31,7 @@ fn main() -> std::process::ExitCode {
         clipping_is_reported,
         no_driver_means_the_interpreter,
         explain_needs_no_device_given_a_target,
+        only_like_dispatches_share_their_counts,
         ir_text_reads_back,
         every_command_takes_a_schedule,
     ];
@@ -341,6 +342,28 @@ fn explain_needs_no_device_given_a_target(folder: &Folder) -> Outcome {
     Ok(())
 }
 
+fn only_like_dispatches_share_their_counts(folder: &Folder) -> Outcome {
+    let program = "pub fn churn<n>(x: u32[n], steps: i32, least: i32, growth: i32) -> u32[n] {
+        let mut t = x;
+        for step in 0..steps {
+            let rounds = least + growth * step;
+            t = [for i in 0..n => sum(for j in 0..rounds => t[(i ^ j) % n])];
+        }
+        t
+    }";
+    folder.write("churn.tn", program);
+    let loads_of_an_element = |words: &str| -> Outcome<u64> {
+        let line = format!("explain churn.tn n=1048576 {words} --target nvidia --counts --json");
+        let report: Value = serde_json::from_str(&folder.succeeds(&line).out)?;
+        let read = |kernel: &Value| kernel["counts"]["global_bytes_read"].as_u64();
+        Ok(report["kernels"].as_array().unwrap().iter().filter_map(read).sum::<u64>() / (4 << 20))
+    };
+    assert_eq!(loads_of_an_element("steps=9 least=1 growth=1")?, 45);
+    // A sample of each of these dispatches would be past the limit on the work.
+    assert_eq!(loads_of_an_element("steps=20000 least=100 growth=0")?, 2_000_000);
+    Ok(())
+}
+
 fn ir_text_reads_back(folder: &Folder) -> Outcome {
     let text = folder.succeeds("opt saxpy.tn").out;
     folder.write("saxpy.ir", &text);
@@ -389,11 +412,30 @@ fn an_array_may_be_too_large_to_bind(folder: &Folder) -> Outcome {
 }
 
 fn bench_reports_times(folder: &Folder) -> Outcome {
-    let report: Value = serde_json::from_str(&folder.succeeds("bench saxpy.tn x=[1,2,3] --json").out)?;
+    let program = "pub fn f<n>(x: f32[n]) -> f32[n] {
+        let mut t = [for i in 0..n => 2.0 * x[i]];
+        for i in 0..n { t[i] += 1.0; }
+        t
+    }";
+    folder.write("f.tn", program);
+    folder.write("apart.sch", "forkify(*); map-rest(*);");
+    folder.save("x.npy", &Array::from_slice(&[1f32; 1000], &[1000]).unwrap());
+    let line = "bench f.tn x=x.npy --schedule apart.sch --json --trace";
+    folder.refuses(&format!("{line} absent/t.json"), "its folder cannot be opened");
+    let report: Value = serde_json::from_str(&folder.succeeds(&format!("{line} t.json")).out)?;
     for time in [&report["device_us"], &report["call_us"], &report["compile_ms"], &report["kernels"][0]["us"]] {
         assert!(time.is_f64(), "{report}");
     }
     assert_eq!(report["device"], Device::vulkan()?.name());
+    let kernels = report["kernels"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(kernels.iter().map(|kernel| &kernel["bytes"])), [8000, 8000]);
+    let [us, share, copy] = [&kernels[1]["us"], &kernels[1]["share_of_copy"], &report["copy_gb_per_s"]];
+    assert!((us.as_f64().unwrap() * share.as_f64().unwrap() * copy.as_f64().unwrap() - 8.0).abs() < 1e-6, "{report}");
+
+    let trace: Value = serde_json::from_slice(&fs::read(folder.path("t.json"))?)?;
+    let events = || trace["traceEvents"].as_array().unwrap().iter();
+    assert_eq!(events().filter_map(|event| event["ph"].as_str()).collect::<String>(), "MMBEBE");
+    assert!(events().filter_map(|event| event["ts"].as_f64()).is_sorted(), "{trace}");
     Ok(())
 }
 

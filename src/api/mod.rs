@@ -8,6 +8,7 @@ mod embed;
 mod error;
 mod program;
 mod scheduling;
+mod speed;
 
 pub use self::compiled::Compiled;
 pub use self::compiler::{Compiler, Stage};
@@ -15,6 +16,7 @@ pub use self::device::Device;
 pub use self::embed::{Embedding, embed};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::program::Program;
+pub use self::speed::copy_speed;
 use crate::Scalar;
 use crate::diagnostic::Diagnostic;
 pub use crate::interpret::Counts;

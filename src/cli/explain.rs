@@ -11,7 +11,7 @@ use tine::vulkan::{DriverReport, KernelUse, Statistic};
 use tine::{Argument, Compiled, Counts, Decision, PrivateArray, Result, SequentialLoop, Target};
 
 use super::options::{Call, Placement};
-use super::terminal::{self, count};
+use super::terminal::{self, bytes, count};
 
 #[derive(Args)]
 pub struct Detail {
@@ -251,14 +251,5 @@ impl<'a> Kernel<'a> {
             text += &format!("\n  -- {name}\n{}\n", listing.trim_end());
         }
         text
-    }
-}
-
-fn bytes(count: u64) -> String {
-    match count.checked_ilog(1024).unwrap_or(0).min(3) {
-        0 => format!("{count} B"),
-        power => {
-            format!("{:.1} {}", count as f64 / 1024f64.powi(power as i32), ["KiB", "MiB", "GiB"][power as usize - 1])
-        }
     }
 }

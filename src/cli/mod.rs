@@ -73,6 +73,9 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Write the dispatches of one call as a trace in JSON, which Perfetto opens
+        #[arg(long, value_name = "FILE")]
+        trace: Option<PathBuf>,
         #[command(flatten)]
         placement: Placement,
     },
@@ -140,7 +143,7 @@ impl Command {
                 let target = program.target(placement.device_to_describe()?.as_ref());
                 Ok(program.compile(&target, &inputs.arguments())?.schedule())
             }
-            Command::Bench { call, json, placement } => bench::bench(&call, &placement, json),
+            Command::Bench { call, json, trace, placement } => bench::bench(&call, &placement, json, trace.as_deref()),
             Command::Tune { call, output, budget, placement } => {
                 tune::tune(&call, &placement, Duration::from_secs(budget), &output)
             }

@@ -84,6 +84,11 @@ impl Output {
         output.map_err(|cause| failure(name, cause))
     }
 
+    /// Checks that a report can be written to this path.
+    pub fn for_report(name: &Path) -> Result<Output, Diagnostic> {
+        Output::at(name, None).map_err(|cause| failure(name, cause))
+    }
+
     pub fn write_text(&self, text: &str) -> Result<(), Diagnostic> {
         let write = || -> io::Result<File> {
             let mut draft = self.new_draft()?;

@@ -64,6 +64,16 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { ending })
 }
 
+/// `12 B`, `1.5 MiB`.
+pub fn bytes(count: u64) -> String {
+    match count.checked_ilog(1024).unwrap_or(0).min(3) {
+        0 => format!("{count} B"),
+        power => {
+            format!("{:.1} {}", count as f64 / 1024f64.powi(power as i32), ["KiB", "MiB", "GiB"][power as usize - 1])
+        }
+    }
+}
+
 pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("reports hold only what JSON can") + "\n"
 }

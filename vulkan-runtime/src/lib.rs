@@ -40,7 +40,7 @@ pub use device::{
 };
 pub use error::{Error, Result};
 pub use half::f16;
-pub use program::{Benchmark, Embedded, KernelTime, Pending, Program, Recorded};
+pub use program::{Benchmark, CommandTime, Embedded, KernelTime, Pending, Program, Recorded};
 pub use scalar::Scalar;
 pub use trace::{KernelUse, MemoryLimits, Summary};
 pub use typed::{OnDevice, Results, View};

@@ -17,6 +17,7 @@ pub(super) struct Memories {
     /// The addresses of the storage buffers that are not declared yet, the last first.
     addresses: Vec<Value>,
     pub bindings: Vec<Access>,
+    pub updated: Vec<u32>,
     pub has_ordered_buffer: bool,
     pub shared_bytes: u32,
     pub private_bytes: u32,
@@ -182,6 +183,9 @@ impl Emitter<'_> {
         let access = if usages().any(|usage| usage.is_written) { Access::Write } else { Access::Read };
         let is_coherent = usages().any(|usage| usage.is_ordered() && usage.is_read);
         self.memories.has_ordered_buffer |= usages().any(|usage| usage.is_ordered());
+        if usages().any(|usage| usage.is_read && usage.is_written) {
+            self.memories.updated.push(self.memories.bindings.len() as u32);
+        }
         self.bind_storage(access, is_coherent)
     }
 

@@ -45,6 +45,7 @@ pub(super) fn emit(
         private_array_bytes: memories.private_bytes,
         checks,
         bindings: memories.bindings,
+        updated: memories.updated,
         push_constant_words: interface.pushed_words as u32,
     })
 }

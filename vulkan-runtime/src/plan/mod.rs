@@ -97,6 +97,9 @@ pub struct Kernel {
     pub checks: u32,
     /// The buffers of descriptor set 0, by binding.
     pub bindings: Vec<Access>,
+    /// The bindings that it both reads and writes.
+    #[serde(default)]
+    pub updated: Vec<u32>,
     pub push_constant_words: u32,
 }
 

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::{Call, Pending, Program};
-use crate::device::Timing;
+use crate::device::{Batch, Timing};
 use crate::plan::Binding;
-use crate::trace::{self, Command};
+use crate::trace::{self, Command, Slot};
 use crate::{Argument, Error, Result};
 
 /// An idle GPU lowers its clock, and needs about this long under load to raise it.
@@ -28,6 +28,8 @@ pub struct Benchmark {
     pub call_us: f64,
     /// The kernels that the call uses, in the order of their first dispatches.
     pub kernels: Vec<KernelTime>,
+    /// The commands of the median call among those that ran them one at a time.
+    pub timeline: Vec<CommandTime>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,19 @@ pub struct KernelTime {
     pub name: String,
     pub dispatches: u64,
     /// For all of its dispatches in one call, each run alone.
+    pub us: f64,
+    /// As [`crate::KernelUse::bytes`].
+    pub bytes: u64,
+}
+
+/// One dispatch or copy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommandTime {
+    /// The kernel's place in [`crate::plan::Plan::kernels`], unless it is a copy.
+    pub kernel: Option<u32>,
+    pub bytes: u64,
+    /// From the start of the call.
+    pub start_us: f64,
     pub us: f64,
 }
 
@@ -79,13 +94,14 @@ impl Program {
 
         let device_us = median(sample(|| self.time(&binding, Timing::Whole))?.iter().map(|clock| clock.whole_us));
         let call_us = median(sample(time_call)?.iter().map(|elapsed| elapsed.as_secs_f64() * 1e6));
-        let clocks = sample(|| self.time(&binding, Timing::EachCommand))?;
+        let mut clocks = sample(|| self.time(&binding, Timing::EachCommand))?;
         let mut kernels = clocks[0].kernels.clone();
         for time in &mut kernels {
             let times = clocks.iter().flat_map(|clock| &clock.kernels).filter(|other| other.kernel == time.kernel);
             time.us = median(times.map(|time| time.us));
         }
-        Ok(Benchmark { device_us, call_us, kernels })
+        clocks.sort_by(|a, b| a.whole_us.total_cmp(&b.whole_us));
+        Ok(Benchmark { device_us, call_us, kernels, timeline: clocks.swap_remove(clocks.len() / 2).timeline })
     }
 
     fn time(&self, binding: &Binding, timing: Timing) -> Result<Clock> {
@@ -111,11 +127,12 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 #[derive(Default)]
 pub(super) struct Clock {
     timing: Timing,
-    /// For each command of the running piece, its kernel if it has one.
-    running: Vec<Option<u32>>,
+    /// For each command of the running piece, its kernel if it has one, and its bytes.
+    running: Vec<(Option<u32>, u64)>,
     last_tick: Option<u64>,
     whole_us: f64,
     kernels: Vec<KernelTime>,
+    timeline: Vec<CommandTime>,
 }
 
 impl Clock {
@@ -124,11 +141,12 @@ impl Clock {
     }
 
     /// Notes the commands of the next piece, and says how to time it.
-    pub fn start(&mut self, commands: &[Command]) -> Timing {
+    pub fn start(&mut self, batch: &Batch, program: &Program) -> Timing {
         if self.timing == Timing::EachCommand {
             let kernel =
                 |command: &Command| if let Command::Dispatch { kernel, .. } = command { Some(*kernel) } else { None };
-            self.running = commands.iter().map(kernel).collect();
+            let size = |slot: Slot| batch.spans[slot.index()].map_or(0, |span| span.bytes);
+            self.running = batch.commands.iter().map(|it| (kernel(it), it.bytes(program.plan(), size))).collect();
         }
         self.timing
     }
@@ -140,15 +158,18 @@ impl Clock {
         let mask = u64::MAX >> (64 - physical.timestamp_bits);
         let us = |from: u64, to: u64| (to.wrapping_sub(from) & mask) as f64 * physical.nanoseconds_per_tick / 1e3;
         self.whole_us += us(self.last_tick.replace(last).unwrap_or(first), last);
-        for (kernel, pair) in self.running.iter().zip(ticks.windows(2)) {
-            let Some(kernel) = *kernel else { continue };
+        for (&(kernel, bytes), pair) in self.running.iter().zip(ticks.windows(2)) {
+            let (start_us, us) = (self.whole_us - us(pair[0], last), us(pair[0], pair[1]));
+            self.timeline.push(CommandTime { kernel, bytes, start_us, us });
+            let Some(kernel) = kernel else { continue };
             let place = self.kernels.iter().position(|time| time.kernel == kernel).unwrap_or_else(|| {
                 let name = program.plan().kernels[kernel as usize].name.clone();
-                self.kernels.push(KernelTime { kernel, name, dispatches: 0, us: 0.0 });
+                self.kernels.push(KernelTime { kernel, name, dispatches: 0, us: 0.0, bytes: 0 });
                 self.kernels.len() - 1
             });
             self.kernels[place].dispatches += 1;
-            self.kernels[place].us += us(pair[0], pair[1]);
+            self.kernels[place].us += us;
+            self.kernels[place].bytes += bytes;
         }
     }
 }

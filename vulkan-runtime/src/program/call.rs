@@ -205,7 +205,7 @@ impl Runner<'_, '_> {
     /// Waits for the piece before, so that a failed call goes no further and only one piece is ever held.
     fn launch(&mut self, batch: Batch) -> Result<()> {
         self.flight.land()?;
-        let batch = Batch { timing: self.flight.clock.start(&batch.commands), ..batch };
+        let batch = Batch { timing: self.flight.clock.start(&batch, self.call.program), ..batch };
         let (Program { device, loaded, .. }, memory) =
             (self.call.program, self.call.memory.iter().flatten().cloned().collect());
         // SAFETY: `Call::batch` made the batch from the tracer's commands and this memory, and created its pipelines.

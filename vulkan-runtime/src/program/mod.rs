@@ -9,7 +9,7 @@ mod recorded;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-pub use self::benchmark::{Benchmark, KernelTime};
+pub use self::benchmark::{Benchmark, CommandTime, KernelTime};
 use self::call::Call;
 pub use self::embedded::Embedded;
 pub use self::pending::Pending;

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::plan::Access;
+use crate::plan::{Access, Plan};
 
 /// A piece of device memory within one call, which buffer names hold in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,6 +34,18 @@ impl Command {
     pub fn copy(to: (Slot, u64), from: (Slot, u64), bytes: u64) -> Command {
         let side = |(slot, offset)| Rows { slot, offset, pitch: bytes };
         Command::Copy { to: side(to), from: side(from), rows: 1, row_bytes: bytes }
+    }
+
+    /// The bytes that it reads and writes, if a kernel goes over the whole of each buffer once.
+    pub fn bytes(&self, plan: &Plan, size: impl Fn(Slot) -> u64) -> u64 {
+        match self {
+            Command::Dispatch { kernel, bindings, .. } => {
+                let passes = |binding| 1 + u64::from(plan.kernels[*kernel as usize].updated.contains(&binding));
+                (0..).zip(bindings).map(|(binding, &(slot, _))| passes(binding) * size(slot)).sum()
+            }
+            Command::Copy { rows, row_bytes, .. } => 2 * rows * row_bytes,
+            Command::Upload { words, .. } => 4 * words.len() as u64,
+        }
     }
 
     pub fn accesses(&self) -> SmallVec<[(Slot, Access); 12]> {

@@ -345,6 +345,11 @@ fn benchmarks_by_kernel() {
     let benchmark = load(plan).benchmark_after(Duration::ZERO, &with(&ramp([50, 50], 0), 3)).unwrap();
     let kernels: Vec<_> = benchmark.kernels.iter().map(|time| (time.name.as_str(), time.dispatches)).collect();
     assert_eq!(kernels, [("add", 3), ("sample", 1)]);
+    assert_eq!(
+        benchmark.kernels[0].bytes,
+        benchmark.timeline.iter().filter(|it| it.kernel == Some(0)).map(|it| it.bytes).sum::<u64>()
+    );
+    assert!(benchmark.timeline.is_sorted_by_key(|command| command.start_us), "{benchmark:?}");
     assert!(benchmark.device_us > 0.0 && benchmark.call_us > 0.0, "{benchmark:?}");
 }
 

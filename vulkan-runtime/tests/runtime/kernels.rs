@@ -194,6 +194,7 @@ fn build(name: &str, bindings: &[Access], subgroup_size: Option<u32>, body: impl
         features: Vec::new(),
         shared_bytes: 0,
         private_array_bytes: 0,
+        updated: Vec::new(),
         checks: 0,
         bindings: bindings.to_vec(),
         push_constant_words: 2,

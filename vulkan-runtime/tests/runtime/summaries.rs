@@ -22,8 +22,8 @@ fn summarize(plan: &Plan, k: u32) -> Result<Summary> {
 }
 
 fn counts_dispatches_and_reuses_memory() {
-    let kernels = vec![KernelUse { kernel: 0, dispatches: 100_000, groups: 16 }];
-    let expected = Summary { dispatches: 100_000, kernels, peak_bytes: 3 * 4000, fetches: false };
+    let kernels = vec![KernelUse { kernel: 0, dispatches: 100_000, groups: 16, bytes: 100_000 * 2 * 4000 }];
+    let expected = Summary { dispatches: 100_000, kernels, peak_bytes: 3 * 4000, copied_bytes: 0, fetches: false };
     assert_eq!(summarize(&add_by_rounds(), 100_000).unwrap(), expected);
 }
 
