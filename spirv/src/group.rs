@@ -1,7 +1,7 @@
 //! An invocation's place in the grid, and what it does together with others.
 
 use rspirv::dr::Operand::IdRef;
-use rspirv::spirv::{BuiltIn, Decoration, MemorySemantics, Scope, StorageClass, Word};
+use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, MemorySemantics, Scope, StorageClass, Word};
 
 use crate::types::Shape;
 use crate::{Builder, Capability, GroupOperation, Op, Type, Value, ids};
@@ -22,6 +22,13 @@ impl Builder {
     pub fn subgroup_and_lane(&mut self) -> [Value; 2] {
         self.require(Capability::GroupNonUniform);
         [BuiltIn::SubgroupId, BuiltIn::SubgroupLocalInvocationId].map(|built_in| self.load_built_in_word(built_in))
+    }
+
+    /// Makes the lanes of a subgroup meet again after each branch or loop that they entered together. Without this,
+    /// Vulkan promises it only if the whole group entered together.
+    pub fn reconverge_subgroups(&mut self) {
+        self.extend("SPV_KHR_subgroup_uniform_control_flow");
+        self.execution_mode(ExecutionMode::SubgroupUniformControlFlowKHR, &[]);
     }
 
     /// Waits for the group. It orders accesses to shared arrays, and to buffers too if asked.

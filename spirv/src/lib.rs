@@ -152,11 +152,11 @@ impl Builder {
     }
 
     fn write_preamble(&mut self) {
+        self.capabilities.clone().into_iter().filter_map(extension_of).for_each(|name| self.extend(name));
         let globals = &mut self.globals;
         globals.header.insert(dr::ModuleHeader::new(self.last_id + 1)).set_version(1, 5);
         for &capability in &self.capabilities {
             globals.capabilities.push(statement(Op::Capability, vec![capability.into()]));
-            globals.extensions.extend(extension_of(capability).map(|name| statement(Op::Extension, vec![name.into()])));
         }
         let import = Instruction::new(Op::ExtInstImport, None, Some(GLSL), vec!["GLSL.std.450".into()]);
         globals.ext_inst_imports.push(import);
@@ -178,6 +178,10 @@ impl Builder {
 
     fn require(&mut self, capability: Capability) {
         self.capabilities.insert(capability);
+    }
+
+    fn extend(&mut self, extension: &str) {
+        self.globals.extensions.push(statement(Op::Extension, vec![extension.into()]));
     }
 
     fn execution_mode(&mut self, mode: ExecutionMode, literals: &[u32]) {

@@ -77,7 +77,8 @@ const AMD: u32 = 0x1002;
 const INTEL: u32 = 0x8086;
 
 /// What every current desktop driver offers.
-const DESKTOP: [Feature; 7] = [Int64, Storage8, Storage16, PackedDot, PreserveNan32, RoundToEven, Int64Atomics];
+const DESKTOP: [Feature; 8] =
+    [Int64, Storage8, Storage16, PackedDot, PreserveNan32, RoundToEven, Int64Atomics, Reconvergence];
 
 impl Target {
     /// The named profiles, the most demanding first.

@@ -17,6 +17,7 @@ listed!(
     small_tables_are_uniform_buffers,
     grids_fold,
     subgroups_are_in_order,
+    shared_arrays_count_their_padding,
     failures_come_back_with_values,
     a_cut_loop_is_an_error,
     a_cut_loop_stays_inside_arrays,
@@ -182,6 +183,25 @@ fn subgroups_are_in_order(bench: &Bench) {
     );
     let case = Case::new(&text, &[]);
     case.check_for(bench, target, &Ok(case.interpret_plainly().unwrap()));
+    let kernel = &case.plan(target).unwrap().kernels[0];
+    let asks =
+        bytemuck::cast_slice(&kernel.spirv).windows(29).any(|name: &[u8]| name == b"subgroup_uniform_control_flow");
+    assert_eq!([asks, kernel.features.contains(&Feature::Reconvergence)], [target.has(Feature::Reconvergence); 2]);
+}
+
+fn shared_arrays_count_their_padding(_: &Bench) {
+    let text = r#"fn f {
+      %out: i32 = output[0, "out"] 1
+      kernel["k", group[1]] 1 (%g: i32, %t: i32) {
+        %odd: i32 = shared["odd"] 3
+        %even: i32 = shared["even"] 4
+        store %odd, %t, 1; store %even, %t, 2
+        barrier
+        %a: i32 = load %odd, %g; %b: i32 = load %even, %g; %sum: i32 = add %a, %b
+        store %out, 0, %sum
+      }
+    }"#;
+    assert_eq!(Case::new(text, &[]).plan(&nvidia()).unwrap().kernels[0].shared_bytes, 32);
 }
 
 fn failures_come_back_with_values(bench: &Bench) {

@@ -32,7 +32,7 @@ pub enum Error {
     Io { path: PathBuf, cause: std::io::Error },
     /// The device or the host ran out of memory. The device is still usable.
     #[error("out of memory while {0}")]
-    OutOfMemory(&'static str),
+    OutOfMemory(String),
     /// The device crashed, hung or was removed. Every later use of it gives this error, but a new one can be opened.
     #[error("the Vulkan device was lost")]
     DeviceLost,

@@ -29,9 +29,19 @@ pub(super) fn check_types(func: &Function, kernel: InstId, target: &Target) -> R
     Ok(())
 }
 
-/// Asks for the strictest floats that the target has, ends the module, and gives it with the features that it needs.
-pub(super) fn finish(mut spirv: spirv::Builder, memories: &Memories, target: &Target) -> (spirv::Module, Vec<Feature>) {
+/// Asks for the strictest modes that the target has, ends the module, and gives it with the features that it needs.
+pub(super) fn finish(
+    mut spirv: spirv::Builder,
+    kernel: &Kernel,
+    memories: &Memories,
+    target: &Target,
+) -> (spirv::Module, Vec<Feature>) {
     let mut uses = Vec::new();
+    // The subgroups of one group may take different paths, and each then shuffles after a branch of its lanes.
+    if kernel.subgroup_size.is_some() && target.has(Feature::Reconvergence) {
+        spirv.reconverge_subgroups();
+        uses.push((true, Feature::Reconvergence));
+    }
     for (ty, feature) in [(Type::F32, Feature::PreserveNan32), (Type::F64, Feature::PreserveNan64)] {
         if spirv.uses(ty) && target.has(feature) {
             spirv.preserve_nan(ty);

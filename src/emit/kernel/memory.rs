@@ -9,6 +9,9 @@ use crate::emit::shown_operands;
 use crate::ir::*;
 use crate::passes::memory::{is_cut_loop, stored_count};
 
+/// In bytes.
+const WIDEST_ACCESS: u32 = BUFFER_MULTIPLE as u32;
+
 #[derive(Default)]
 pub(super) struct Memories {
     /// Each array's memory, and for a packed array its start in units of `BUFFER_MULTIPLE` bytes.
@@ -71,11 +74,15 @@ impl Emitter<'_> {
         let ty = if usage.has_integer_access { ty.as_integer() } else { ty };
         let length = stored_count(self.func, array).expect("a kernel's arrays have constant lengths") as u32;
         let bytes = length.next_multiple_of(usage.lanes).saturating_mul(ty.bits() / 8);
-        let (memory, total) = match decl.storage {
-            Storage::Shared => (self.spirv.shared_array(ty, usage.lanes, length), &mut self.memories.shared_bytes),
-            _ => (self.spirv.private_array(ty, usage.lanes, length), &mut self.memories.private_bytes),
+        let Memories { shared_bytes, private_bytes, .. } = &mut self.memories;
+        let memory = if decl.storage == Storage::Shared {
+            // The limit counts padding, and a driver may put the arrays in any order.
+            *shared_bytes = shared_bytes.saturating_add(bytes.checked_next_multiple_of(WIDEST_ACCESS).unwrap_or(bytes));
+            self.spirv.shared_array(ty, usage.lanes, length)
+        } else {
+            *private_bytes = private_bytes.saturating_add(bytes);
+            self.spirv.private_array(ty, usage.lanes, length)
         };
-        *total = total.saturating_add(bytes);
         self.memories.places.insert(array, (memory, None));
     }
 
@@ -205,8 +212,8 @@ impl Emitter<'_> {
     fn locate(&mut self, inst: InstId, ty: Scalar, lanes: u32) -> (Memory, Value) {
         let args = &self.func[inst].args;
         let ((memory, start), offset) = (self.memories.places[&args[0]], self.value(args[1]));
-        let units = BUFFER_MULTIPLE as u32 / (ty.bytes() as u32 * lanes);
-        assert!(units > 0, "an access takes at most {BUFFER_MULTIPLE} bytes");
+        let units = WIDEST_ACCESS / (ty.bytes() as u32 * lanes);
+        assert!(units > 0, "an access takes at most {WIDEST_ACCESS} bytes");
         let Some(start) = start else { return (memory, offset) };
         let wide = if self.interface.takes_addresses { Type::U64 } else { Type::U32 };
         let [start, offset] = [start, offset].map(|value| self.resize(value, wide));

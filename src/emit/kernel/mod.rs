@@ -30,7 +30,7 @@ pub(super) fn emit(
     emitter.bind_interface();
     emitter.body(inst, kernel);
     let Emitter { spirv, memories, checks, .. } = emitter;
-    let (module, features) = features::finish(spirv, &memories, target);
+    let (module, features) = features::finish(spirv, kernel, &memories, target);
     if let Some(spirv::Excess { what, count, limit }) = module.excess {
         let message = format!("this kernel is too large: it has {count} {what}, and SPIR-V allows {limit}");
         return Err(Diagnostic::error(message).label(func[inst].origin.span, "").help("split it into several loops"));

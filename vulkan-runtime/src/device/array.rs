@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::{Batch, Device, Memory, Place, Submission};
 use crate::array::dense_bytes;
 use crate::layout::{Layout, buffer_bytes};
+use crate::plan::{Access, Plan};
 use crate::scratch::Scratch;
 use crate::trace::{self, Command, Slot};
 use crate::{Argument, Array, Element, Error, Result, Scalar};
@@ -59,6 +60,11 @@ impl DeviceArray {
         }
         self.device.read(&self.memory, self.layout, bytemuck::cast_slice_mut(elements))
     }
+
+    /// Whether the plan's kernels can use the array where it lies. An adopted buffer has no address.
+    pub(crate) fn is_in_reach_of(&self, plan: &Plan) -> bool {
+        self.memory.span.address.is_some() || !plan.kernels.iter().any(|kernel| kernel.is_by_address(Access::Read))
+    }
 }
 
 impl fmt::Debug for DeviceArray {
@@ -68,7 +74,8 @@ impl fmt::Debug for DeviceArray {
 }
 
 fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory("copying an array to the host"))
+    let refusal = |()| Error::OutOfMemory(format!("copying {} bytes to the host", length * size_of::<T>()));
+    bytemuck::try_zeroed_vec(length).map_err(refusal)
 }
 
 impl Device {

@@ -94,7 +94,9 @@ impl Context {
 pub(super) fn translate(result: vk::Result, action: &'static str) -> Error {
     match result {
         vk::Result::ERROR_DEVICE_LOST => Error::DeviceLost,
-        vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => Error::OutOfMemory(action),
+        vk::Result::ERROR_OUT_OF_HOST_MEMORY | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => {
+            Error::OutOfMemory(action.into())
+        }
         result => Error::Driver { action, result },
     }
 }
@@ -105,7 +107,7 @@ pub(super) fn allocation_error(error: AllocationError) -> Error {
             Error::Unsupported("the device has no memory for buffers".into())
         }
         // The allocator gives the driver's other refusals, of host memory and of mappings, only as text.
-        _ => Error::OutOfMemory("allocating device memory"),
+        _ => Error::OutOfMemory("allocating device memory".into()),
     }
 }
 

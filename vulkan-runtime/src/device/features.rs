@@ -61,11 +61,12 @@ pub(crate) struct Structures {
     sizes: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
     float_atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
+    flow: vk::PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR<'static>,
     executables: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
 impl Structures {
-    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 9] {
+    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 10] {
         [
             (Feature::Int64, &mut self.core.shader_int64),
             (Feature::Float64, &mut self.core.shader_float64),
@@ -76,15 +77,17 @@ impl Structures {
             (Feature::SharedFloatAdd, &mut self.float_atomics.shader_shared_float32_atomic_add),
             (Feature::PackedDot, &mut self.dot.shader_integer_dot_product),
             (Feature::DeviceAddress, &mut self.v12.buffer_device_address),
+            (Feature::Reconvergence, &mut self.flow.shader_subgroup_uniform_control_flow),
         ]
     }
 
     /// Links the structures of Vulkan 1.2 and of these extensions. It may be called only once.
     pub fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
-        let optional: [(&CStr, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 4] = [
+        let optional: [(&CStr, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 5] = [
             (ext::subgroup_size_control::NAME, &mut self.sizes),
             (ext::shader_atomic_float::NAME, &mut self.float_atomics),
             (khr::shader_integer_dot_product::NAME, &mut self.dot),
+            (khr::shader_subgroup_uniform_control_flow::NAME, &mut self.flow),
             (khr::pipeline_executable_properties::NAME, &mut self.executables),
         ];
         let head = vk::PhysicalDeviceFeatures2::default().features(self.core);

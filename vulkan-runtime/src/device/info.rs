@@ -89,6 +89,8 @@ pub(crate) struct Physical {
     pub timestamp_bits: u32,
     pub nanoseconds_per_tick: f64,
     pub offset_alignment: u64,
+    /// The largest allocation that the driver promises. Some give more.
+    pub allocation_bytes: u64,
     /// Tells apart drivers whose pipeline caches differ.
     pub cache_key: Vec<u8>,
 }
@@ -122,6 +124,7 @@ impl Physical {
             ext::subgroup_size_control::NAME,
             ext::shader_atomic_float::NAME,
             khr::shader_integer_dot_product::NAME,
+            khr::shader_subgroup_uniform_control_flow::NAME,
             khr::pipeline_executable_properties::NAME,
             khr::maintenance4::NAME,
             khr::portability_subset::NAME,
@@ -143,6 +146,7 @@ impl Physical {
             offset_alignment: (core.limits.min_storage_buffer_offset_alignment)
                 .max(core.limits.min_uniform_buffer_offset_alignment)
                 .max(4),
+            allocation_bytes: properties.v11.max_memory_allocation_size,
             cache_key: [bytemuck::cast_slice(&ids), &core.pipeline_cache_uuid[..]].concat(),
         }))
     }

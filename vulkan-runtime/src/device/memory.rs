@@ -7,6 +7,7 @@ use gpu_allocator::MemoryLocation;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
 
 use super::context::{Context, Owned, allocation_error, lock, unique_id};
+use super::info::Physical;
 use crate::plan::{BUFFER_MULTIPLE, Feature};
 use crate::{Error, Result};
 
@@ -172,15 +173,29 @@ impl Pool {
     fn create(&self, state: &mut State, place: Place, bytes: u64) -> Result<Buffer> {
         let room = self.context.physical.info.limits.total_bytes.saturating_sub(state.usage.used_bytes + bytes);
         state.shrink_to(room.min(state.peak_used_bytes + SPARE_BYTES));
-        let buffer = match Buffer::new(&self.context, place, bytes) {
-            Err(Error::OutOfMemory(_)) if !state.idle.is_empty() => {
-                state.shrink_to(0);
-                Buffer::new(&self.context, place, bytes)?
+        let mut created = Buffer::new(&self.context, place, bytes);
+        if matches!(created, Err(Error::OutOfMemory(_))) && !state.idle.is_empty() {
+            state.shrink_to(0);
+            created = Buffer::new(&self.context, place, bytes);
+        }
+        if let Err(Error::OutOfMemory(action)) = &mut created {
+            *action = self.describe_request(state, place, bytes);
+        }
+        state.usage.allocations += u64::from(created.is_ok());
+        created
+    }
+
+    /// A call that fits the device can still be refused, since other arrays and other programs hold memory too.
+    fn describe_request(&self, state: &State, place: Place, bytes: u64) -> String {
+        let Physical { allocation_bytes, info, .. } = &self.context.physical;
+        let (held, total) = (state.usage.used_bytes, info.limits.total_bytes);
+        match place {
+            Place::Host => format!("allocating {bytes} bytes on the host for transfers"),
+            _ if bytes > *allocation_bytes => {
+                format!("allocating {bytes} bytes, where the driver promises only {allocation_bytes} in one piece")
             }
-            created => created?,
-        };
-        state.usage.allocations += 1;
-        Ok(buffer)
+            _ => format!("allocating {bytes} bytes, with {held} of the device's {total} held by this process"),
+        }
     }
 
     fn give_back(&self, buffer: Arc<Buffer>) {

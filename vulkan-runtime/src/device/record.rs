@@ -289,7 +289,7 @@ impl Encoder<'_> {
                 let (pipeline, point) = (pipeline(*kernel), vk::PipelineBindPoint::COMPUTE);
                 let (Pipeline { handle, layout, .. }, mut constants) = (pipeline, constants.clone());
                 for &(slot, _) in bindings.iter().filter(|&&(_, access)| !pipeline.has_descriptor(access)) {
-                    let address = batch.span(slot).address.expect("a buffer without an address was refused");
+                    let address = batch.span(slot).address.expect("a buffer without an address was copied");
                     constants.extend([address as u32, (address >> 32) as u32]);
                 }
                 device.cmd_bind_pipeline(buffer, point, handle.raw);

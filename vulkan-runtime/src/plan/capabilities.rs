@@ -28,6 +28,8 @@ pub enum Feature {
     RoundToEven,
     /// Buffers that are reached by their addresses, and so may be larger than a binding.
     DeviceAddress,
+    /// The `SubgroupUniformControlFlowKHR` mode.
+    Reconvergence,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ impl Feature {
             Feature::PreserveNan64 => "`f64` that keeps NaN and infinity (shaderSignedZeroInfNanPreserveFloat64)",
             Feature::RoundToEven => "rounding to even (shaderRoundingModeRTEFloat32)",
             Feature::DeviceAddress => "device addresses, for very large arrays (bufferDeviceAddress)",
+            Feature::Reconvergence => "subgroups that reconverge (shaderSubgroupUniformControlFlow)",
         }
     }
 }

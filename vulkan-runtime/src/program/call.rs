@@ -4,7 +4,7 @@ use super::benchmark::Clock;
 use super::{Pending, Program};
 use crate::device::{Batch, Memory, Place, Receipt, Submission, Timing};
 use crate::layout::Layout;
-use crate::plan::{Access, Binding, Plan, STATUS_WORDS};
+use crate::plan::{Binding, Plan, STATUS_WORDS};
 use crate::scratch::Scratch;
 use crate::trace::{self, Command, Ending, Sink, Slot};
 use crate::{DeviceArray, Error, Result};
@@ -79,7 +79,8 @@ impl<'a, 'b> Call<'a, 'b> {
         self.memory.resize(sizes.len(), None);
         for (target, (slot, layout)) in self.targets.iter().zip(results.iter_mut()) {
             let own = &mut self.memory[slot.index()];
-            if own.is_none() && sizes[slot.index()] <= target.memory.span.bytes {
+            let fits = sizes[slot.index()] <= target.memory.span.bytes;
+            if own.is_none() && fits && target.is_in_reach_of(self.program.plan()) {
                 *own = Some(target.memory.clone());
                 continue;
             }
@@ -109,14 +110,7 @@ impl<'a, 'b> Call<'a, 'b> {
             *memory = Some(self.program.device().allocate(Place::Device, bytes)?);
         }
         for command in commands.iter() {
-            if let Command::Dispatch { kernel, bindings, .. } = command {
-                let lacks_address = |&(slot, access): &(Slot, Access)| {
-                    self.program.plan().kernels[*kernel as usize].is_by_address(access)
-                        && self.memory[slot.index()].as_ref().is_some_and(|memory| memory.span.address.is_none())
-                };
-                if bindings.iter().any(lacks_address) {
-                    return Err(Error::Unsupported("a call with large arrays cannot use an adopted buffer".into()));
-                }
+            if let Command::Dispatch { kernel, .. } = command {
                 self.program.prepare_kernel(*kernel as usize)?;
             }
         }

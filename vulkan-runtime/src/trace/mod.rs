@@ -130,7 +130,7 @@ impl<S: Sink> Tracer<'_, S> {
             let wanted = admit(argument.scalar, &argument.shape, port.padded_axis, self.slots.limits, what)?;
             let given = argument.on_device().map_or(wanted, |array| array.layout);
             let slot = self.add_lasting(port.buffer, given.bytes(), what)?;
-            if given != wanted {
+            if given != wanted || argument.on_device().is_some_and(|array| !array.is_in_reach_of(self.plan)) {
                 misplaced.push((port.buffer, slot, given, wanted));
             }
         }

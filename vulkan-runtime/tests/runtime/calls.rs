@@ -15,6 +15,7 @@ use crate::{assert_fails, heap, kernels, open, options, spy};
 
 tests![
     transfers_arrays_in_every_layout,
+    keeps_the_host_out_of_slow_and_incoherent_memory,
     chains_arrays_between_layouts,
     writes_into_the_callers_arrays,
     refuses_arrays_that_do_not_fit,
@@ -64,6 +65,37 @@ fn transfers_arrays_in_every_layout() {
         }
         let bytes = Array::from_slice(&[1u8, 2, 3], &[3]).unwrap();
         assert_eq!(device.upload(&bytes).unwrap().download().unwrap(), bytes);
+    }
+}
+
+fn keeps_the_host_out_of_slow_and_incoherent_memory() {
+    use tine_vulkan::ash::vk::MemoryPropertyFlags as Flags;
+    let (local, cached) = (Flags::DEVICE_LOCAL, Flags::HOST_VISIBLE | Flags::HOST_CACHED);
+    let coherent = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+    let [barred, open_to_host] = [true, false].map(|is_barred| move |flags| spy::MemoryType { flags, is_barred });
+    let devices = [
+        // A discrete card, which also shows its own memory to the host.
+        vec![
+            barred(Flags::empty()),
+            barred(local),
+            barred(coherent),
+            open_to_host(coherent | cached),
+            barred(local | coherent),
+        ],
+        // One that shows all of it.
+        vec![barred(local | coherent), open_to_host(coherent | cached)],
+        // An integrated one, whose memory is cached or coherent but never both.
+        vec![barred(local | cached), open_to_host(local | coherent)],
+    ];
+    for types in devices {
+        spy::with_memory(&types, || {
+            let device = open(spy::options());
+            assert_adds(&device.load(padded_add(1)).unwrap(), [1100, 1001], 5);
+            assert_adds(&device.load(add_until()).unwrap(), [2, 3], 4);
+            let checked = device.load(checked_add()).unwrap();
+            assert_fails(checked.call(&with(&ramp([2, 3], 995), 1)), "index 1000 is out of bounds");
+            assert_adds(&checked, [2, 3], 1);
+        });
     }
 }
 

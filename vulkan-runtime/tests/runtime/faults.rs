@@ -12,6 +12,7 @@ use crate::{assert_fails, open};
 tests![
     runs_out_of_memory_at_each_call_in_turn,
     frees_idle_memory_before_giving_up,
+    says_how_much_memory_it_was_refused,
     loses_the_device_at_each_submission_and_wait,
     notices_a_lost_device_that_reports_success,
     retries_a_pipeline_that_failed,
@@ -62,6 +63,16 @@ fn frees_idle_memory_before_giving_up() {
     let (array, has_struck) = spy::inject(fault, || device.upload(&ramp([20, 30], 0)).unwrap());
     assert!(has_struck);
     assert_eq!(array.download().unwrap(), ramp([20, 30], 0));
+}
+
+fn says_how_much_memory_it_was_refused() {
+    let device = open(spy::options());
+    let _held = device.upload(&ramp([16, 16], 0)).unwrap();
+    device.trim();
+    let fault = fail("vkCreateBuffer", 0, 1, vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+    let (outcome, _) = spy::inject(fault, || device.upload(&ramp([32, 32], 0)));
+    let total = device.info().limits.total_bytes;
+    assert_fails(outcome, &format!("allocating 4096 bytes, with 1024 of the device's {total} held"));
 }
 
 fn assert_is_lost(program: Program, outcome: Result<()>) {

@@ -1,20 +1,24 @@
 //! Working on the caller's device, in its buffers and its command buffer.
 
 use tine_vulkan::ash::{self, vk};
-use tine_vulkan::plan::Feature;
-use tine_vulkan::{Device, DeviceArray, RawDevice, Scalar};
+use tine_vulkan::plan::{Feature, Plan};
+use tine_vulkan::{Device, DeviceArray, Error, RawDevice, Scalar};
 
 use crate::plans::*;
 use crate::spy::LOADER;
-use crate::{assert_fails, options};
+use crate::{assert_fails, kernels, open, options};
 
-tests![calls_on_the_callers_buffers, records_into_the_callers_command_buffer];
+tests![
+    calls_on_the_callers_buffers,
+    copies_the_callers_buffers_for_large_arrays,
+    records_into_the_callers_command_buffer
+];
 
 const BUFFER_BYTES: u64 = 512;
 /// Where the result lies. The argument lies at the start.
 const RESULT_WORD: usize = 64;
 
-/// An application with a device that has no optional features, and one mapped buffer.
+/// An application with a device and one mapped buffer.
 struct Host {
     instance: ash::Instance,
     physical_device: vk::PhysicalDevice,
@@ -25,10 +29,12 @@ struct Host {
     buffer: vk::Buffer,
     memory: vk::DeviceMemory,
     words: *mut [u32; 6],
+    features: Vec<Feature>,
 }
 
 impl Host {
-    fn new() -> ash::prelude::VkResult<Host> {
+    /// The device has no optional features, or else those for large arrays.
+    fn new(has_addresses: bool) -> ash::prelude::VkResult<Host> {
         use vk::{BufferUsageFlags as Usage, MemoryPropertyFlags as Memory};
         // SAFETY: each call gets valid structures, and handles that were just made.
         unsafe {
@@ -41,11 +47,11 @@ impl Host {
                 families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE)).unwrap() as u32;
             let queues =
                 [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
-            let device = instance.create_device(
-                physical_device,
-                &vk::DeviceCreateInfo::default().queue_create_infos(&queues),
-                None,
-            )?;
+            let core = vk::PhysicalDeviceFeatures::default().shader_int64(has_addresses);
+            let mut v12 = vk::PhysicalDeviceVulkan12Features::default().buffer_device_address(has_addresses);
+            let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_features(&core);
+            let device = instance.create_device(physical_device, &info.push_next(&mut v12), None)?;
+            let features = if has_addresses { kernels::add_by_address().features } else { Vec::new() };
             let pool = device
                 .create_command_pool(&vk::CommandPoolCreateInfo::default().queue_family_index(queue_family), None)?;
             let usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
@@ -61,7 +67,7 @@ impl Host {
             device.bind_buffer_memory(buffer, memory, 0)?;
             let words = device.map_memory(memory, 0, BUFFER_BYTES, Default::default())?.cast();
             let queue = device.get_device_queue(queue_family, 0);
-            Ok(Host { instance, physical_device, device, queue, queue_family, pool, buffer, memory, words })
+            Ok(Host { instance, physical_device, device, queue, queue_family, pool, buffer, memory, words, features })
         }
     }
 
@@ -75,7 +81,7 @@ impl Host {
             device,
             queue,
             queue_family,
-            features: Vec::new(),
+            features: self.features.clone(),
             subgroups: false,
         };
         // SAFETY: the handles belong together, and the ranges lie apart within the buffer.
@@ -113,7 +119,7 @@ impl Drop for Host {
 }
 
 fn calls_on_the_callers_buffers() {
-    let host = Host::new().unwrap();
+    let host = Host::new(false).unwrap();
     let (device, x, mut results) = host.adopt();
     host.write([1, 2, 3, 4, 5, 6]);
     for (plan, k) in [(add(), 10), (padded_add(1), 20)] {
@@ -126,8 +132,20 @@ fn calls_on_the_callers_buffers() {
     assert_fails(device.load(wide), "shaderInt64");
 }
 
+fn copies_the_callers_buffers_for_large_arrays() {
+    let plan = Plan { kernels: vec![kernels::add_by_address()], ..add() };
+    if let Err(error) = open(options()).load(plan.clone()) {
+        return assert!(matches!(error, Error::Unsupported(_)), "{error}");
+    }
+    let host = Host::new(true).unwrap();
+    let (device, x, mut results) = host.adopt();
+    host.write([1, 2, 3, 4, 5, 6]);
+    device.load(plan).unwrap().call_into(&[("x", (&x).into())], &mut results).unwrap();
+    assert_eq!(host.result(), [2, 3, 4, 5, 6, 7]);
+}
+
 fn records_into_the_callers_command_buffer() {
-    let host = Host::new().unwrap();
+    let host = Host::new(false).unwrap();
     let (device, x, mut results) = host.adopt();
     let arguments = [("x", (&x).into())];
     // SAFETY: the command buffer is recording when it is written to, and each run is waited for.

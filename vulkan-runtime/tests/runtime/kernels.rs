@@ -3,7 +3,7 @@
 use rspirv::binary::Assemble;
 use rspirv::dr::{Builder, Operand};
 use rspirv::spirv::{self, BuiltIn, Capability, Decoration, StorageClass, Word};
-use tine_vulkan::plan::{Access, GRID_WIDTH, Kernel};
+use tine_vulkan::plan::{Access, Feature, GRID_WIDTH, Kernel};
 
 pub const GROUP_SIZE: u32 = 64;
 
@@ -14,6 +14,24 @@ pub fn add() -> Kernel {
         let sum = k.b.i_add(k.uint, None, x, k.second).unwrap();
         k.store(1, i, sum);
     })
+}
+
+/// As [`add`] for one group, with the buffers reached by their addresses.
+pub fn add_by_address() -> Kernel {
+    use tine_spirv::{Op, Type};
+    let mut b = tine_spirv::Builder::new(GROUP_SIZE);
+    let (words, i) = (b.push_constants(6), b.invocation_index());
+    let [x, out] = [2, 4].map(|at| {
+        let address = b.join_words(Type::U64, words[at], words[at + 1]);
+        b.addressed_buffer(address, false)
+    });
+    let is_inside = b.op(Op::ULessThan, Type::Bool, &[i, words[0]]);
+    b.if_then(is_inside, |b| {
+        let x = b.load(x, i, Type::U32, 1)[0];
+        let sum = b.op(Op::IAdd, Type::U32, &[x, words[1]]);
+        b.store(out, i, &[sum]);
+    });
+    Kernel { spirv: b.finish().words, features: vec![Feature::Int64, Feature::DeviceAddress], ..add() }
 }
 
 /// `out[i] = x[i] + weights[0]`, with the bindings `x, weights, out` and the constants `n, 0`.

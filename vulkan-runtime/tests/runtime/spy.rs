@@ -1,4 +1,5 @@
-//! A Vulkan loader that stands before the real one, to count calls and handles and to make calls fail.
+//! A Vulkan loader that stands before the real one, to count calls and handles, to make calls fail, and to show the
+//! memory of other devices.
 //!
 //! Its state is the thread's own, so it serves one device at a time on each thread.
 
@@ -23,6 +24,14 @@ pub enum Fault {
     Devices(usize),
 }
 
+/// A type of memory that a pretended device has.
+#[derive(Clone, Copy)]
+pub struct MemoryType {
+    pub flags: vk::MemoryPropertyFlags,
+    /// Whether the host must keep out of it. A mapping of it then shows other bytes than the device sees.
+    pub is_barred: bool,
+}
+
 #[derive(Default)]
 struct State {
     real: HashMap<&'static str, unsafe extern "system" fn()>,
@@ -32,6 +41,12 @@ struct State {
     has_struck: bool,
     live_handles: isize,
     cached_bytes: usize,
+    /// Stands for the device's own types, unless it is empty.
+    memory_types: Vec<MemoryType>,
+    /// The real type that serves for all of those.
+    coherent_type: u32,
+    /// The bytes that the host sees of each allocation of a barred type.
+    decoys: HashMap<u64, Vec<u8>>,
 }
 
 thread_local! {
@@ -65,6 +80,13 @@ pub fn inject<T>(fault: Fault, work: impl FnOnce() -> T) -> (T, bool) {
     let outcome = work();
     STATE.with_borrow_mut(|state| state.fault = Fault::None);
     (outcome, STATE.with_borrow(|state| state.has_struck))
+}
+
+/// Runs `work` as if devices had these types of memory. It must drop all that it opens.
+pub fn with_memory(types: &[MemoryType], work: impl FnOnce()) {
+    STATE.with_borrow_mut(|state| state.memory_types = types.to_vec());
+    work();
+    STATE.with_borrow_mut(|state| (state.memory_types, state.decoys) = Default::default());
 }
 
 pub fn live_handles() -> isize {
@@ -118,8 +140,8 @@ type Hook = fn() -> *const ();
 
 macro_rules! hooks {
     (
-        fallible { $($name:ident($($arg:ident: $ty:ty),*) $($before:block)?)* }
-        plain { $($plain:ident($($a:ident: $t:ty),*))* }
+        fallible { $($name:ident($($arg:ident: $ty:ty),*) $($before:block)? $(=> $success:block)?)* }
+        plain { $($plain:ident($($a:ident: $t:ty),*) $($after:block)?)* }
     ) => {
         const HOOKS: &[(&str, Hook)] = &[
             $((stringify!($name), || {
@@ -134,6 +156,7 @@ macro_rules! hooks {
                     let result = unsafe { real::<Real>(stringify!($name))($($arg),*) };
                     if result == vk::Result::SUCCESS {
                         note(stringify!($name));
+                        $($success)?
                     }
                     result
                 }
@@ -144,7 +167,8 @@ macro_rules! hooks {
                     note(stringify!($plain));
                     type Real = unsafe extern "system" fn($($t),*);
                     // SAFETY: this is the real function's signature, and the arguments are the caller's.
-                    unsafe { real::<Real>(stringify!($plain))($($a),*) }
+                    unsafe { real::<Real>(stringify!($plain))($($a),*) };
+                    $($after)?
                 }
                 hook as *const ()
             }),)*
@@ -164,8 +188,18 @@ hooks! {
         vkEnumerateDeviceExtensionProperties(a: Word, b: Word, c: Word, d: Word)
         vkCreateDevice(a: Word, b: Word, c: Word, d: Word)
         vkCreateBuffer(a: Word, b: Word, c: Word, d: Word)
-        vkAllocateMemory(a: Word, b: Word, c: Word, d: Word)
-        vkMapMemory(a: Word, b: u64, c: u64, d: u64, e: u32, f: Word)
+        vkAllocateMemory(device: Word, info: *mut vk::MemoryAllocateInfo, allocator: Word, memory: *mut u64) {
+            if STATE.with_borrow(|state| !state.memory_types.is_empty()) {
+                // SAFETY: the arguments are those of the real function.
+                return unsafe { allocate_pretended(device, *info, allocator, memory) };
+            }
+        }
+        vkMapMemory(a: Word, memory: u64, c: u64, d: u64, e: u32, data: *mut *mut u8) => {
+            if let Some(decoy) = STATE.with_borrow_mut(|state| Some(state.decoys.get_mut(&memory)?.as_mut_ptr())) {
+                // SAFETY: the caller passes room for a pointer.
+                unsafe { *data = decoy };
+            }
+        }
         vkBindBufferMemory(a: Word, b: u64, c: u64, d: u64)
         vkCreateDescriptorSetLayout(a: Word, b: Word, c: Word, d: Word)
         vkCreatePipelineLayout(a: Word, b: Word, c: Word, d: Word)
@@ -198,6 +232,16 @@ hooks! {
         vkWaitForFences(a: Word, b: u32, c: Word, d: u32, e: u64)
     }
     plain {
+        vkGetPhysicalDeviceMemoryProperties(a: Word, memory: *mut vk::PhysicalDeviceMemoryProperties) {
+            // SAFETY: the real function filled the structure.
+            pretend_memory(unsafe { &mut *memory });
+        }
+        vkGetBufferMemoryRequirements(a: Word, b: u64, needs: *mut vk::MemoryRequirements) {
+            if let count @ 1.. = STATE.with_borrow(|state| state.memory_types.len()) {
+                // SAFETY: the real function filled the structure.
+                unsafe { (*needs).memory_type_bits = (1 << count) - 1 };
+            }
+        }
         vkDestroyInstance(a: Word, b: Word)
         vkDestroyDevice(a: Word, b: Word)
         vkDestroyBuffer(a: Word, b: u64, c: Word)
@@ -214,6 +258,45 @@ hooks! {
         vkCmdDispatch(a: Word, b: u32, c: u32, d: u32)
         vkCmdPipelineBarrier(a: Word, b: u32, c: u32, d: u32, e: u32, f: Word, g: u32, h: Word, i: u32, j: Word)
     }
+}
+
+fn pretend_memory(memory: &mut vk::PhysicalDeviceMemoryProperties) {
+    STATE.with_borrow_mut(|state| {
+        if state.memory_types.is_empty() {
+            return;
+        }
+        let is_coherent = |ty: &vk::MemoryType| ty.property_flags.contains(vk::MemoryPropertyFlags::HOST_COHERENT);
+        state.coherent_type = memory.memory_types.iter().position(is_coherent).unwrap() as u32;
+        let heap_index = memory.memory_types[state.coherent_type as usize].heap_index;
+        memory.memory_type_count = state.memory_types.len() as u32;
+        for (shown, ty) in memory.memory_types.iter_mut().zip(&state.memory_types) {
+            *shown = vk::MemoryType { property_flags: ty.flags, heap_index };
+        }
+    });
+}
+
+unsafe fn allocate_pretended(
+    device: Word,
+    info: vk::MemoryAllocateInfo,
+    allocator: Word,
+    memory: *mut u64,
+) -> vk::Result {
+    type Allocate = unsafe extern "system" fn(Word, &vk::MemoryAllocateInfo, Word, *mut u64) -> vk::Result;
+    let (ty, coherent) =
+        STATE.with_borrow(|state| (state.memory_types[info.memory_type_index as usize], state.coherent_type));
+    // SAFETY: this is the real function's signature, and it fills `memory`.
+    let handle = unsafe {
+        real::<Allocate>("vkAllocateMemory")(device, &info.memory_type_index(coherent), allocator, memory)
+            .result()
+            .unwrap();
+        *memory
+    };
+    note("vkAllocateMemory");
+    STATE.with_borrow_mut(|state| match ty.is_barred {
+        true => state.decoys.insert(handle, vec![0; info.allocation_size as usize]),
+        false => state.decoys.remove(&handle),
+    });
+    vk::Result::SUCCESS
 }
 
 unsafe fn list_copies(instance: Word, copies: usize, count: *mut u32, devices: *mut vk::PhysicalDevice) -> vk::Result {
