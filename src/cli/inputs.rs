@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
 use clap_lex::OsStrExt;
@@ -73,17 +73,21 @@ fn read_file(path: &Path, Param { ty, .. }: &Param) -> Result<Array, Box<dyn std
         return Err("the file is empty".into());
     }
     if image::guess_format(&start).is_ok() {
+        if file.rewind().is_ok() {
+            return Ok(picture::read(BufReader::new(file), ty)?);
+        }
+        // Decoders move about in a file, which a pipe does not allow.
         file.read_to_end(&mut start)?;
-        return Ok(picture::read(start, ty)?);
+        return Ok(picture::read(Cursor::new(start), ty)?);
     }
     if !start.starts_with(npy::MAGIC) && !start.starts_with(b"PK") {
         return Err("it is neither a `.npy` file nor a PNG, JPEG, TIFF, BMP, WebP or PNM image".into());
     }
-    let array = npy::read(start.chain(file))?;
+    let array = npy::read_as(start.chain(file), ty.scalar)?;
     let rank = ty.axes.len() + usize::from(ty.lanes > 1);
     if array.shape().len() != rank {
         let lanes = if ty.lanes > 1 { ", the last for the lanes" } else { "" };
         return Err(format!("its shape is {:?}, and the number of axes must be {rank}{lanes}", array.shape()).into());
     }
-    Ok(values::convert(array, ty.scalar)?)
+    Ok(array)
 }

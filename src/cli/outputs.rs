@@ -53,7 +53,7 @@ pub fn prepare(
     Ok(outputs)
 }
 
-pub fn write(outputs: &[Output], results: &[Array]) -> Result<(), Diagnostic> {
+pub fn write(outputs: &[Output], results: Vec<Array>) -> Result<(), Diagnostic> {
     let drafts = outputs
         .iter()
         .zip(results)
@@ -125,16 +125,16 @@ impl Output {
         Ok(draft)
     }
 
-    fn draft(&self, array: &Array) -> Result<NamedTempFile, Box<dyn Error>> {
+    fn draft(&self, array: Array) -> Result<NamedTempFile, Box<dyn Error>> {
         let draft = self.new_draft()?;
-        let mut file = BufWriter::new(draft.as_file());
+        let (total, mut file) = (array.element_count(), BufWriter::new(draft.as_file()));
         let clipped = match &self.image {
             Some(encoding) => encoding.write(array, &mut file)?,
-            None => npy::write(array, &mut file).map(|()| 0)?,
+            None => npy::write(&array, &mut file).map(|()| 0)?,
         };
         file.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
         if clipped > 0 {
-            let (total, name) = (array.element_count(), self.name.display());
+            let name = self.name.display();
             let warning = format!("{clipped} of the {total} values in `{name}` lay outside 0 to 1, and were clipped");
             terminal::warn(Diagnostic::warning(warning).help("scale the result, or write a `.npy` file to keep it"));
         }

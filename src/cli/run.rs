@@ -19,7 +19,7 @@ pub fn run(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<Stri
         return run_built(call, paths, placement);
     }
     let (program, inputs) = call.load(placement.target.as_ref())?;
-    deliver(program.signature(), &inputs, paths, |arguments, binding| {
+    deliver(program.signature(), inputs, paths, |arguments, binding| {
         let device = placement.device_to_run()?;
         if let Some(device) = device.as_vulkan() {
             warn_of_long_loops(&*program.compile(&program.target(Some(device)), arguments)?, binding)?;
@@ -31,7 +31,7 @@ pub fn run(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<Stri
 fn run_built(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<String> {
     let (bundle, inputs) = call.load_built(placement.target.as_ref())?;
     let signature = bundle.signature().clone();
-    deliver(&signature, &inputs, paths, |arguments, _| {
+    deliver(&signature, inputs, paths, |arguments, _| {
         Ok(placement.vulkan_device("a built plan")?.load_best(bundle)?.call(arguments)?)
     })
 }
@@ -39,7 +39,7 @@ fn run_built(call: &Call, paths: &[PathBuf], placement: &Placement) -> Result<St
 /// Makes the call once it is sure that the results have somewhere to go, and writes them or gives them as text.
 fn deliver(
     signature: &Signature,
-    inputs: &Inputs,
+    inputs: Inputs,
     paths: &[PathBuf],
     call: impl FnOnce(&[(&str, Argument)], &Binding) -> Result<Vec<Array>>,
 ) -> Result<String> {
@@ -47,10 +47,14 @@ fn deliver(
     let binding = signature.bind(&arguments)?;
     let outputs = outputs::prepare(paths, signature, &binding.results).map_err(refusal)?;
     let results = call(&arguments, &binding)?;
+    // An encoder may hold a copy of its image.
+    drop(binding);
+    drop(arguments);
+    drop(inputs);
     if outputs.is_empty() {
         return Ok(results.iter().map(|result| format_literal(result) + "\n").collect());
     }
-    outputs::write(&outputs, &results).map_err(refusal)?;
+    outputs::write(&outputs, results).map_err(refusal)?;
     Ok(String::new())
 }
 

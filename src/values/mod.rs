@@ -43,6 +43,38 @@ pub fn convert(array: Array, to: Scalar) -> Result<Array, ValueError> {
     Ok(Array::from_bytes(to, array.shape().to_vec(), bytes).expect("every element was converted"))
 }
 
+/// Reverses the order of the axes of an array whose elements are `width` bytes each, with one more bit for each.
+///
+/// ```
+/// let mut matrix = *b"abcdef";
+/// tine::values::transpose(&mut matrix, &[2, 3], 1);
+/// assert_eq!(&matrix, b"adbecf");
+/// ```
+pub fn transpose(bytes: &mut [u8], shape: &[usize], width: usize) {
+    let axes: Vec<usize> = shape.iter().copied().filter(|&length| length != 1).collect();
+    let Some((inner, outer @ [_, ..])) = axes.split_last() else { return };
+    // The digits of the place, read backwards.
+    let source_of = |place: usize| {
+        let digit = |(rest, from): (usize, usize), &length: &usize| (rest / length, from * length + rest % length);
+        let (last, from) = outer.iter().fold((place, 0), digit);
+        from * inner + last
+    };
+    let count = bytes.len() / width;
+    let mut is_placed = vec![0u64; count.div_ceil(64)];
+    for start in 0..count {
+        if is_placed[start / 64] >> (start % 64) & 1 == 1 {
+            continue;
+        }
+        // The element that was at the start moves along the cycle, until it is the one that is wanted.
+        let (mut place, mut source) = (start, source_of(start));
+        while source != start {
+            (0..width).for_each(|byte| bytes.swap(place * width + byte, source * width + byte));
+            is_placed[source / 64] |= 1 << (source % 64);
+            (place, source) = (source, source_of(source));
+        }
+    }
+}
+
 fn convert_one(value: Const, to: Scalar) -> Option<Const> {
     match value.as_float() {
         Some(x) if to.is_float() => {
@@ -79,6 +111,16 @@ mod tests {
 
     fn converted(literal: &str, from: Scalar, to: Scalar) -> Option<String> {
         convert(parse_literal(literal, from).unwrap(), to).ok().map(|array| format_literal(&array))
+    }
+
+    #[test]
+    fn transposing_reverses_the_axes() {
+        for [a, b, c] in [[2, 3, 4], [5, 1, 7], [1, 1, 3], [3, 3, 3], [4, 0, 2], [7, 16, 1]] {
+            let mut elements: Vec<u16> = (0..a * b * c).collect();
+            transpose(bytemuck::cast_slice_mut(&mut elements), &[a, b, c].map(usize::from), 2);
+            let wanted = (0..c).flat_map(|z| (0..b).flat_map(move |y| (0..a).map(move |x| (x * b + y) * c + z)));
+            assert_eq!(elements, wanted.collect::<Vec<_>>());
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use tine_vulkan::{Array, Scalar};
 
-use super::{ValueError, refuse};
+use super::{ValueError, convert, refuse, transpose};
 
 /// The bytes with which every such file starts.
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -12,6 +12,8 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 1 << 16;
 /// The elements start at a multiple of this many bytes.
 const ALIGNMENT: usize = 64;
+/// So many bytes of a file are held at a time, beside the array that they become.
+const PIECE_BYTES: u64 = 1 << 18;
 
 /// Reads an array of numbers or bools, in either order, byte order and any version of the format.
 ///
@@ -23,7 +25,18 @@ const ALIGNMENT: usize = 64;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn read(mut file: impl Read) -> Result<Array, ValueError> {
-    let start = take(&mut file, MAGIC.len() as u64 + 2, "its header")?;
+    let header = read_header(&mut file)?;
+    read_elements(file, header.scalar, header)
+}
+
+/// As [`read`] and then [`convert`], but the array is never held in the type of the file.
+pub fn read_as(mut file: impl Read, to: Scalar) -> Result<Array, ValueError> {
+    let header = read_header(&mut file)?;
+    read_elements(file, to, header)
+}
+
+fn read_header(mut file: impl Read) -> Result<Header, ValueError> {
+    let start = take(&mut file, 0, MAGIC.len() as u64 + 2, "its header")?;
     let length_bytes = match start.strip_prefix(MAGIC) {
         Some([1, _]) => 2,
         Some([2 | 3, _]) => 4,
@@ -31,25 +44,37 @@ pub fn read(mut file: impl Read) -> Result<Array, ValueError> {
         None if start.starts_with(b"PK") => return refuse("it is an archive; save one array with `numpy.save`"),
         None => return refuse("it is not a `.npy` file"),
     };
-    let length = take(&mut file, length_bytes, "its header")?.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let length =
+        take(&mut file, 0, length_bytes, "its header")?.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
     if length > MAX_HEADER_BYTES {
         return refuse("its header is too long");
     }
-    let header = Header::parse(&String::from_utf8_lossy(&take(&mut file, length, "its header")?))?;
+    Header::parse(&String::from_utf8_lossy(&take(&mut file, 0, length, "its header")?))
+}
 
-    let width = header.scalar.bytes();
-    let total = header.shape.iter().fold(width as u64, |total, &length| total.saturating_mul(length as u64));
-    let mut bytes = take(&mut file, total, &format!("its shape {:?}", header.shape))?;
-    if header.is_big_endian {
-        bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse);
+/// Memory grows with what is read, never with what the header claims.
+fn read_elements(mut file: impl Read, to: Scalar, header: Header) -> Result<Array, ValueError> {
+    let Header { scalar, is_big_endian, is_column_major, shape } = header;
+    let total = shape.iter().fold(scalar.bytes() as u64, |total, &length| total.saturating_mul(length as u64));
+    let (purpose, mut bytes) = (format!("its shape {shape:?}"), Vec::new());
+    for start in (0..total).step_by(PIECE_BYTES as usize) {
+        let mut piece = take(&mut file, start, total, &purpose)?;
+        if is_big_endian {
+            piece.chunks_exact_mut(scalar.bytes()).for_each(<[u8]>::reverse);
+        }
+        if scalar == Scalar::Bool {
+            piece.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+        let piece =
+            Array::from_bytes(scalar, vec![piece.len() / scalar.bytes()], piece).expect("a piece is whole elements");
+        let piece = convert(piece, to)?;
+        bytes.try_reserve(piece.bytes().len()).or_else(|_| refuse(format!("{purpose} does not fit in memory")))?;
+        bytes.extend(piece.bytes());
     }
-    if header.scalar == Scalar::Bool {
-        bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+    if is_column_major {
+        transpose(&mut bytes, &shape.iter().rev().copied().collect::<Vec<_>>(), to.bytes());
     }
-    if header.is_column_major {
-        bytes = to_row_major(&bytes, &header.shape, width);
-    }
-    Ok(Array::from_bytes(header.scalar, header.shape, bytes).expect("the shape gave the number of bytes"))
+    Ok(Array::from_bytes(to, shape, bytes).expect("the shape gave the number of bytes"))
 }
 
 /// Writes version 1 of the format.
@@ -65,12 +90,13 @@ pub fn write(array: &Array, mut file: impl Write) -> io::Result<()> {
     file.write_all(array.bytes())
 }
 
-/// Memory grows with what is read, never with what the header claims.
-fn take(file: &mut impl Read, count: u64, purpose: &str) -> Result<Vec<u8>, ValueError> {
-    let mut bytes = Vec::new();
-    match file.take(count).read_to_end(&mut bytes) {
-        Ok(found) if found as u64 == count => Ok(bytes),
-        Ok(found) => refuse(format!("it is cut short: {purpose} needs {count} bytes, and there are {found}")),
+/// Reads the next piece of something `total` bytes long, of which `start` are read.
+fn take(file: &mut impl Read, start: u64, total: u64, purpose: &str) -> Result<Vec<u8>, ValueError> {
+    let count = PIECE_BYTES.min(total - start);
+    let mut bytes = Vec::with_capacity(count as usize);
+    match file.take(count).read_to_end(&mut bytes).map(|found| start + found as u64) {
+        Ok(found) if found == start + count => Ok(bytes),
+        Ok(found) => refuse(format!("it is cut short: {purpose} needs {total} bytes, and there are {found}")),
         Err(error) => refuse(error.to_string()),
     }
 }
@@ -118,18 +144,6 @@ impl Header {
     }
 }
 
-fn to_row_major(bytes: &[u8], shape: &[usize], width: usize) -> Vec<u8> {
-    let axes: Vec<usize> = shape.iter().copied().filter(|&length| length != 1).collect();
-    let mut ordered = Vec::with_capacity(bytes.len());
-    for place in 0..bytes.len() / width {
-        // The digits of the place, read backwards.
-        let digits = |(rest, from): (usize, usize), &length: &usize| (rest / length, from * length + rest % length);
-        let (_, from) = axes.iter().rfold((place, 0), digits);
-        ordered.extend(&bytes[from * width..][..width]);
-    }
-    ordered
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,6 +163,16 @@ mod tests {
         let array = read(&file(3, header, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 255, 250])[..]).unwrap();
         assert_eq!(array, Array::from_slice(&[1i16, 2, 3, 4, 5, -6], &[2, 1, 3]).unwrap());
         assert_eq!(read(&simple("'|b1'", "()", &[7])[..]).unwrap(), Array::from_scalar(true));
+    }
+
+    #[test]
+    fn a_long_file_is_converted_in_pieces() {
+        let count = PIECE_BYTES as u32 / 4 + 3;
+        let elements: Vec<u8> = (0..count).flat_map(|place| f64::from(place).to_be_bytes()).collect();
+        let file = simple("'>f8'", &format!("({count},)"), &elements);
+        assert_eq!(read_as(&file[..], Scalar::U32).unwrap().to_vec(), Some((0..count).collect()));
+        let error = read(&file[..file.len() - 1]).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("needs {} bytes, and there are {}", 8 * count, 8 * count - 1)), "{error}");
     }
 
     #[test]

@@ -46,9 +46,3 @@ impl Layout {
         }
     }
 }
-
-/// Swaps the two axes of a matrix whose elements are `width` bytes each.
-fn transpose(bytes: &[u8], columns: usize, width: usize) -> Vec<u8> {
-    let column = |column| bytes.chunks_exact(width).skip(column).step_by(columns);
-    (0..columns).flat_map(column).flatten().copied().collect()
-}

@@ -1,49 +1,103 @@
 //! Decodes an image into the type that a parameter asks for.
 
-use std::io::Cursor;
+use std::io::{BufRead, Seek};
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, ImageResult, Limits};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageReader, ImageResult, Limits, Pixel};
 use tine::plan::ValueType;
-use tine::{Array, Scalar, values};
+use tine::{Array, Element, Scalar, values};
 
-use super::{ChannelAxis, LAYOUTS, Layout, transpose};
+use super::{ChannelAxis, LAYOUTS, Layout};
 
 /// A header can claim any size, and the decoders allocate before they read.
 const MAX_DECODED_BYTES: u64 = 2 << 30;
+/// About so many pixels are converted at a time.
+const BAND_PIXELS: u32 = 1 << 18;
 
-pub fn read(file: Vec<u8>, ty: &ValueType) -> Result<Array, String> {
-    let image = decode(file).map_err(|error| match error {
+pub fn read(file: impl BufRead + Seek, ty: &ValueType) -> Result<Array, String> {
+    let mut image = decode(file).map_err(|error| match error {
         ImageError::Limits(_) => format!("the image is too large: the limit is {} GiB", MAX_DECODED_BYTES >> 30),
         error => format!("the image is damaged or of a kind that cannot be read: {error}"),
     })?;
     let own_channels = if image.has_alpha() { 4 } else { image.color().channel_count().into() };
     let layout = Layout::of(ty, own_channels).ok_or_else(|| format!("it is an image, and {LAYOUTS}"))?;
-    let shape = layout.shape(image.height() as usize, image.width() as usize);
-    let stored = if ty.scalar.is_float() { Scalar::F32 } else { ty.scalar };
-    let mut bytes = match (stored, layout.channels) {
-        (Scalar::U8, 1) => image.into_luma8().into_raw(),
-        (Scalar::U8, 3) => image.into_rgb8().into_raw(),
-        (Scalar::U8, _) => image.into_rgba8().into_raw(),
-        (Scalar::U16, 1) => bytemuck::cast_slice(&image.into_luma16()).to_vec(),
-        (Scalar::U16, 3) => bytemuck::cast_slice(&image.into_rgb16()).to_vec(),
-        (Scalar::U16, _) => bytemuck::cast_slice(&image.into_rgba16()).to_vec(),
-        (Scalar::F32, 1) => bytemuck::cast_slice(&{ image }.to_luma32f()).to_vec(),
-        (Scalar::F32, 3) => bytemuck::cast_slice(&image.into_rgb32f()).to_vec(),
-        (Scalar::F32, _) => bytemuck::cast_slice(&image.into_rgba32f()).to_vec(),
-        _ => return Err("it is an image, which can be read as `u8`, `u16` or floats".into()),
-    };
-    if layout.axis == ChannelAxis::First {
-        bytes = transpose(&bytes, layout.channels, stored.bytes());
+    if !ty.scalar.is_float() && !matches!(ty.scalar, Scalar::U8 | Scalar::U16) {
+        return Err("it is an image, which can be read as `u8`, `u16` or floats".into());
     }
-    let array = Array::from_bytes(stored, shape, bytes).expect("an image has a value for each channel of each pixel");
-    values::convert(array, ty.scalar).map_err(|error| error.to_string())
+    let (height, width) = (image.height() as usize, image.width() as usize);
+    let planes = if layout.axis == ChannelAxis::First { layout.channels } else { 1 };
+    let row_bytes = width * layout.channels / planes * ty.scalar.bytes();
+    // A page of it takes memory only once it is written, and by then the image has given up as many rows.
+    let mut bytes =
+        bytemuck::try_zeroed_vec(planes * height * row_bytes).map_err(|()| "the image does not fit in memory")?;
+    while image.height() > 0 {
+        let first_row = image.height().saturating_sub(BAND_PIXELS.div_ceil(image.width().max(1)));
+        let band = samples(split_off(&mut image, first_row), ty.scalar, layout.channels)?;
+        let (pixels, mut band) = (band.element_count() / planes, band.into_bytes());
+        values::transpose(&mut band, &[pixels, planes], ty.scalar.bytes());
+        for (plane, rows) in band.chunks((band.len() / planes).max(1)).enumerate() {
+            bytes[(plane * height + first_row as usize) * row_bytes..][..rows.len()].copy_from_slice(rows);
+        }
+    }
+    Ok(Array::from_bytes(ty.scalar, layout.shape(height, width), bytes)
+        .expect("an image has a value for each channel of each pixel"))
+}
+
+/// Takes the rows from `row` on out of the image, and frees their memory there.
+fn split_off(image: &mut DynamicImage, row: u32) -> DynamicImage {
+    fn split<P: Pixel>(image: &mut ImageBuffer<P, Vec<P::Subpixel>>, row: u32) -> ImageBuffer<P, Vec<P::Subpixel>> {
+        let ((width, height), mut top) = (image.dimensions(), std::mem::take(image).into_raw());
+        let bottom = top.split_off(row as usize * width as usize * usize::from(P::CHANNEL_COUNT));
+        top.shrink_to_fit();
+        let whole = |rows, samples| ImageBuffer::from_raw(width, rows, samples).expect("it has whole rows");
+        *image = whole(row, top);
+        whole(height - row, bottom)
+    }
+    macro_rules! for_kinds {
+        ($($kind:ident),*) => {
+            match image {
+                $(DynamicImage::$kind(image) => split(image, row).into(),)*
+                other => unreachable!("no decoder gives {:?}", other.color()),
+            }
+        };
+    }
+    for_kinds!(
+        ImageLuma8,
+        ImageLumaA8,
+        ImageRgb8,
+        ImageRgba8,
+        ImageLuma16,
+        ImageLumaA16,
+        ImageRgb16,
+        ImageRgba16,
+        ImageRgb32F,
+        ImageRgba32F
+    )
+}
+
+/// The channels of each pixel in turn, as `u8`, `u16` or a float.
+fn samples(image: DynamicImage, scalar: Scalar, channels: usize) -> Result<Array, String> {
+    fn flat<T: Element>(samples: &[T]) -> Array {
+        Array::from_slice(samples, &[samples.len()]).expect("the shape is their number")
+    }
+    let array = match (scalar, channels) {
+        (Scalar::U8, 1) => flat(&image.into_luma8()),
+        (Scalar::U8, 3) => flat(&image.into_rgb8()),
+        (Scalar::U8, _) => flat(&image.into_rgba8()),
+        (Scalar::U16, 1) => flat(&image.into_luma16()),
+        (Scalar::U16, 3) => flat(&image.into_rgb16()),
+        (Scalar::U16, _) => flat(&image.into_rgba16()),
+        (_, 1) => flat(&image.to_luma32f()),
+        (_, 3) => flat(&image.into_rgb32f()),
+        (_, _) => flat(&image.into_rgba32f()),
+    };
+    values::convert(array, scalar).map_err(|error| error.to_string())
 }
 
 /// Gives the image the way up that a viewer shows it.
-fn decode(file: Vec<u8>) -> ImageResult<DynamicImage> {
+fn decode(file: impl BufRead + Seek) -> ImageResult<DynamicImage> {
     let mut limits = Limits::default();
     limits.max_alloc = Some(MAX_DECODED_BYTES);
-    let mut reader = ImageReader::new(Cursor::new(file)).with_guessed_format()?;
+    let mut reader = ImageReader::new(file).with_guessed_format()?;
     reader.limits(limits.clone());
     let mut decoder = reader.into_decoder()?;
     limits.reserve(decoder.total_bytes())?;

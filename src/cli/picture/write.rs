@@ -1,15 +1,15 @@
 //! Encodes a result as an image, once it is known that the format can hold it.
 
-use std::borrow::Cow;
 use std::io::{Seek, Write};
 
+use bytemuck::pod_read_unaligned;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::pnm::{PnmEncoder, PnmSubtype, SampleEncoding};
 use image::{ExtendedColorType, ImageEncoder, ImageFormat, ImageResult};
 use tine::plan::ValueType;
-use tine::{Array, Scalar, f16};
+use tine::{Array, Scalar, f16, values};
 
-use super::{ChannelAxis, LAYOUTS, Layout, transpose};
+use super::{ChannelAxis, LAYOUTS, Layout};
 
 const JPEG_QUALITY: u8 = 95;
 
@@ -81,10 +81,10 @@ impl Encoding {
     }
 
     /// Gives how many floats lay outside 0 to 1, and so were clipped.
-    pub fn write(&self, array: &Array, file: &mut (impl Write + Seek)) -> ImageResult<usize> {
+    pub fn write(&self, array: Array, file: &mut (impl Write + Seek)) -> ImageResult<usize> {
         let (mut bytes, clipped) = self.samples(array);
         if self.layout.axis == ChannelAxis::First {
-            bytes = transpose(&bytes, self.height * self.width, 1 + usize::from(self.has_16_bits)).into();
+            values::transpose(&mut bytes, &[self.layout.channels, self.height * self.width], self.depth());
         }
         let colour = match (self.layout.channels, self.has_16_bits) {
             (1, false) => ExtendedColorType::L8,
@@ -109,29 +109,39 @@ impl Encoding {
         .map(|()| clipped)
     }
 
-    /// The elements as whole numbers of the image's depth, and how many were clipped.
-    fn samples<'a>(&self, array: &'a Array) -> (Cow<'a, [u8]>, usize) {
-        let fraction: fn(u64) -> f64 = match array.scalar() {
-            Scalar::Bool => |bits| bits as f64,
-            Scalar::F16 => |bits| f16::from_bits(bits as u16).into(),
-            Scalar::F32 => |bits| f32::from_bits(bits as u32).into(),
-            Scalar::F64 => f64::from_bits,
-            _ => return (array.bytes().into(), 0),
+    /// The bytes of one channel of one pixel.
+    fn depth(&self) -> usize {
+        1 + usize::from(self.has_16_bits)
+    }
+
+    /// The elements as whole numbers of the image's depth, in the array's own memory, and how many were clipped.
+    fn samples(&self, array: Array) -> (Vec<u8>, usize) {
+        let fraction: fn(&[u8]) -> f64 = match array.scalar() {
+            Scalar::Bool => |bytes| bytes[0].into(),
+            Scalar::F16 => |bytes| pod_read_unaligned::<f16>(bytes).into(),
+            Scalar::F32 => |bytes| pod_read_unaligned::<f32>(bytes).into(),
+            Scalar::F64 => pod_read_unaligned,
+            _ => return (array.into_bytes(), 0),
         };
-        let (white, depth) = if self.has_16_bits { (65_535.0, 2) } else { (255.0, 1) };
-        let (mut bytes, mut clipped) = (Vec::with_capacity(array.element_count() * depth), 0);
-        for place in 0..array.element_count() {
+        let (white, depth) = (if self.has_16_bits { 65_535.0 } else { 255.0 }, self.depth());
+        let (count, width, mut bytes, mut clipped) =
+            (array.element_count(), array.scalar().bytes(), array.into_bytes(), 0);
+        for place in 0..count {
             // A value that rounds to black or white has lost nothing.
-            let level = (fraction(array.bits_at(place)) * white).round();
+            let level = (fraction(&bytes[place * width..][..width]) * white).round();
             clipped += usize::from(!(0.0..=white).contains(&level));
-            bytes.extend(&(level.clamp(0.0, white) as u16).to_le_bytes()[..depth]);
+            bytes[place * depth..][..depth].copy_from_slice(&(level.clamp(0.0, white) as u16).to_le_bytes()[..depth]);
         }
-        (bytes.into(), clipped)
+        bytes.truncate(count * depth);
+        bytes.shrink_to_fit();
+        (bytes, clipped)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::Cursor;
+
     use tine::plan::Expr;
 
     use super::*;
@@ -149,9 +159,12 @@ mod tests {
                 let plane = 6 * scalar.bytes();
                 let bytes = (0..channels * plane).map(|at| (100 + 30 * (at / plane) + at % plane) as u8).collect();
                 let array = Array::from_bytes(scalar, vec![channels, 2, 3], bytes).unwrap();
-                let mut file = std::io::Cursor::new(Vec::new());
-                Encoding::new(format.extensions[0], &ty, array.shape()).unwrap().write(&array, &mut file).unwrap();
-                let back = super::super::read(file.into_inner(), &ty).unwrap();
+                let mut file = Cursor::new(Vec::new());
+                Encoding::new(format.extensions[0], &ty, array.shape())
+                    .unwrap()
+                    .write(array.clone(), &mut file)
+                    .unwrap();
+                let back = super::super::read(Cursor::new(file.into_inner()), &ty).unwrap();
                 let slack = if format.codec == ImageFormat::Jpeg { 3 } else { 0 };
                 let is_close = back.bytes().iter().zip(array.bytes()).all(|(a, b)| a.abs_diff(*b) <= slack);
                 assert!(back.shape() == array.shape() && is_close, "{format:?}: {array:?} became {back:?}");
