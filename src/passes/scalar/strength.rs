@@ -18,7 +18,7 @@ fn reduce_in(func: &mut Function, inst: InstId) -> bool {
     // For each value that is linear in the counter, its first value and its step.
     let mut linear = FastMap::from_iter([(func[body].params[0], [zero, one])]);
     let mut products = Vec::new();
-    for inner in func[body].insts.clone() {
+    for inner in func.walk(body).collect::<Vec<_>>() {
         let (&Op::Binary(op @ (Binary::Add | Binary::Mul)), &[x, y]) = (&func[inner].op, &func[inner].args[..]) else {
             continue;
         };

@@ -2,7 +2,8 @@
 //!
 //! An invocation owns a column, and one channel of it if the channels are computed alike. Windows down the column are
 //! carried values; neighbours along the row pass through shared memory, a batch of rows to a barrier. The strips reach
-//! the borders: a window that is clamped repeats its first and last rows.
+//! the borders: a window that is clamped repeats its first and last rows. All that is done under one test of the round,
+//! so the rounds between the top and the bottom clamp nothing.
 
 use super::stencil::with_graph;
 use crate::analysis::separable::{Direction, Separable};
@@ -174,12 +175,22 @@ impl<'g> Bands<'g> {
                     (b.add(first, round), keys.iter().copied().zip(carried.iter().copied()).collect());
                 let (top, has_begun) = (b.mul(number, batch), b.le(done, number));
                 let stores = b.and(stores, has_begun);
+                let (is_inner, lane) = (self.is_inner(b, top, rows), group.lane);
                 let mut batch =
-                    Batch { bands: self, image, channel, rows, top, left, column, lane: group.lane, shared, values };
+                    Batch { bands: self, image, channel, rows, top, is_inner, left, column, lane, shared, values };
                 batch.run(b, stores);
                 keys.iter().map(|&(window, row)| batch.values[&(window, row + BATCH)]).collect()
             });
         })
+    }
+
+    /// Whether all the rows of all windows lie in the image, in the round whose results begin at `top`.
+    fn is_inner(&self, b: &mut Builder, top: ValueId, rows: ValueId) -> ValueId {
+        let span = |(first, end): (i32, i32), window: &Window| (first.min(window.oldest), end.max(window.newest));
+        let (first, end) = self.windows.values().fold((0, 0), span);
+        let (least, most) = (b.i32(-first), b.binary_const(Binary::Sub, rows, end + BATCH));
+        let (has_begun, goes_on) = (b.le(least, top), b.le(top, most));
+        b.and(has_begun, goes_on)
     }
 
     fn field(&self, window: usize) -> &Field {
@@ -222,6 +233,7 @@ struct Batch<'a> {
     /// The first row of the results, and the column of the group's first invocation.
     top: ValueId,
     left: ValueId,
+    is_inner: ValueId,
     /// This invocation's, clamped to the image.
     column: ValueId,
     lane: ValueId,
@@ -231,13 +243,18 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    fn position(&self, b: &mut Builder, row: i32) -> Vec<ValueId> {
+    fn position(&self, b: &mut Builder, row: i32, may_lie_outside: bool) -> Vec<ValueId> {
         let row = b.binary_const(Binary::Add, self.top, row);
-        [self.image, &[clamp(b, row, self.rows), self.column]].concat()
+        [self.image, &[if may_lie_outside { clamp(b, row, self.rows) } else { row }, self.column]].concat()
     }
 
-    fn indices(&self, b: &mut Builder, field: &Field, row: i32) -> Values {
-        let position = self.position(b, row);
+    fn row_exists(&self, b: &mut Builder, row: i32) -> ValueId {
+        let absolute = b.binary_const(Binary::Add, self.top, row);
+        b.lt(absolute, self.rows)
+    }
+
+    fn indices(&self, b: &mut Builder, field: &Field, row: i32, may_lie_outside: bool) -> Values {
+        let position = self.position(b, row, may_lie_outside);
         let mut indices = field.indices(b, &position);
         if let (Some(last), Some(Axis::Const(_)), 2..) =
             (indices.last_mut(), field.axes.last(), self.bands.stages[0].channels)
@@ -249,14 +266,7 @@ impl Batch<'_> {
 
     fn run(&mut self, b: &mut Builder, stores: ValueId) {
         let bands = self.bands;
-        for (at, (field, window)) in
-            bands.windows.iter().enumerate().filter(|(_, (field, _))| bands.graph.producer(field).is_none())
-        {
-            for row in window.newest..window.newest + BATCH {
-                let indices = self.indices(b, field, row);
-                self.values.insert((at, row), b.load(field.array, &indices));
-            }
-        }
+        self.load_inputs(b);
         let exchanges = bands.stages.iter().filter(|stage| !Bands::exchanged(stage).is_empty()).count();
         let mut slots =
             (0..exchanges).map(|turn| if turn + 1 == exchanges && turn % 2 == 0 { 2 } else { turn as i32 % 2 });
@@ -264,18 +274,37 @@ impl Batch<'_> {
             let slot = if Bands::exchanged(bands.stages[place]).is_empty() { None } else { slots.next() };
             self.run_stage(b, place, slot.unwrap_or(0), exchanges == 1);
         }
-        for row in 0..BATCH {
-            let absolute = b.binary_const(Binary::Add, self.top, row);
-            let exists = b.lt(absolute, self.rows);
-            let stores = b.and(stores, exists);
-            b.if_then(stores, |b| {
-                for (at, field) in
-                    bands.windows.keys().enumerate().filter(|(_, field)| bands.graph.kept.contains(&field.array))
-                {
-                    let indices = self.indices(b, field, row);
-                    b.store(field.array, &indices, self.values[&(at, row)]);
-                }
-            });
+        let store_rows = |b: &mut Builder, is_at_edge: bool| {
+            for row in 0..BATCH {
+                let exists = if is_at_edge { self.row_exists(b, row) } else { b.bool(true) };
+                b.if_then(exists, |b| self.store_row(b, row));
+            }
+            Values::new()
+        };
+        b.if_then(stores, |b| _ = b.if_else(self.is_inner, |b| store_rows(b, false), |b| store_rows(b, true)));
+    }
+
+    fn load_inputs(&mut self, b: &mut Builder) {
+        let bands = self.bands;
+        let inputs = bands.windows.iter().enumerate().filter(|(_, (field, _))| bands.graph.producer(field).is_none());
+        let keys: Vec<(usize, i32)> =
+            inputs.flat_map(|(at, (_, window))| (0..BATCH).map(move |step| (at, window.newest + step))).collect();
+        let load_rows = |b: &mut Builder, is_at_edge: bool| {
+            let load = |&(at, row): &(usize, i32)| {
+                let indices = self.indices(b, bands.field(at), row, is_at_edge);
+                b.load(bands.field(at).array, &indices)
+            };
+            keys.iter().map(load).collect()
+        };
+        let loaded = b.if_else(self.is_inner, |b| load_rows(b, false), |b| load_rows(b, true));
+        self.values.extend(keys.into_iter().zip(loaded));
+    }
+
+    fn store_row(&self, b: &mut Builder, row: i32) {
+        let fields = self.bands.windows.keys().enumerate();
+        for (at, field) in fields.filter(|(_, field)| self.bands.graph.kept.contains(&field.array)) {
+            let indices = self.indices(b, field, row, false);
+            b.store(field.array, &indices, self.values[&(at, row)]);
         }
     }
 
@@ -314,7 +343,7 @@ impl Batch<'_> {
             b.effect(Op::Barrier, &[]);
         }
         for step in 0..BATCH {
-            let (position, mut map) = (self.position(b, lead + step), ValueMap::default());
+            let (position, mut map) = (self.position(b, lead + step, true), ValueMap::default());
             stage.slice.splice(b, body, &position, &mut map);
             for (load, field, direction) in &stage.loads {
                 let copy = b.func.def_inst(map.get(b.func[*load].results[0])).expect("it was copied");
@@ -346,16 +375,22 @@ impl Batch<'_> {
     /// Gives the rows of a window that lie above or below the image the value of the first or the last.
     fn repeat_edges(&mut self, b: &mut Builder, field: &Field) {
         let (at, &Window { newest, oldest, .. }) = (self.bands.window(field), &self.bands.windows[field]);
-        for row in newest..newest + BATCH {
-            let absolute = b.binary_const(Binary::Add, self.top, row);
-            let exists = b.lt(absolute, self.rows);
-            self.values[&(at, row)] = b.select(exists, self.values[&(at, row)], self.values[&(at, row - 1)]);
-        }
-        // `top` is a multiple of the batch, so the image's first row can only come at this place in one.
-        let first = newest + (-newest).rem_euclid(BATCH);
-        let is_first = b.compare_const(Compare::Eq, self.top, -first);
-        for row in oldest..first {
-            self.values[&(at, row)] = b.select(is_first, self.values[&(at, first)], self.values[&(at, row)]);
-        }
+        let plain: Values = (oldest..newest + BATCH).map(|row| self.values[&(at, row)]).collect();
+        let repeat = |b: &mut Builder| {
+            let (mut values, place) = (plain.clone(), |row: i32| (row - oldest) as usize);
+            for row in newest..newest + BATCH {
+                let exists = self.row_exists(b, row);
+                values[place(row)] = b.select(exists, values[place(row)], values[place(row - 1)]);
+            }
+            // `top` is a multiple of the batch, so the image's first row can only come at this place in one.
+            let first = newest + (-newest).rem_euclid(BATCH);
+            let is_first = b.compare_const(Compare::Eq, self.top, -first);
+            for row in oldest..first {
+                values[place(row)] = b.select(is_first, values[place(first)], values[place(row)]);
+            }
+            values
+        };
+        let values = b.if_else(self.is_inner, |_| plain.clone(), repeat);
+        self.values.extend((oldest..).map(|row| (at, row)).zip(values));
     }
 }
