@@ -111,7 +111,7 @@ impl Search<'_> {
         if rounds.is_some_and(|rounds| rounds <= SHORT) || self.found.iter().any(|found| found.span == span) {
             return;
         }
-        let allowed = Allowed { scans: true, updates: Some(self.target), trusted: &[] };
+        let allowed = Allowed::all(self.target);
         let obstacle = (!matches!(func[inst].op, Op::Fork(_))).then(|| prove(func, inst, allowed).err()).flatten();
         let (reason, places) = match obstacle {
             Some(obstacle) => (obstacle.message, obstacle.labels.into_iter().skip(1).collect()),

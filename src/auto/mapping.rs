@@ -54,7 +54,7 @@ fn shareable_loops(driver: &Driver, fork: InstId) -> Vec<InstId> {
         rounds.is_none_or(|rounds| rounds >= LEAST_SHARED_ROUNDS.into())
     };
     let could_be_fork = |&inst: &InstId| {
-        let allowed = Allowed { scans: true, updates: Some(driver.target), trusted: &[] };
+        let allowed = Allowed::all(driver.target);
         func[inst].op == Op::For && (prove(func, inst, allowed).is_ok() || find_picks(func, inst).is_some())
     };
     let body = func.body_of(fork);
@@ -109,7 +109,7 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     if !shapes::tile_contraction(driver, fork) && along_rows {
         shapes::keep_rows(driver, fork)?;
     }
-    let (func, busy) = (driver.entry(), driver.target.busy_invocations as i32);
+    let (func, busy) = (driver.entry(), (driver.target.busy_invocations as i32).max(group_size(driver)).max(64));
     let is_known = !known_inner_counts(func, fork).is_empty();
     let all_forks = inner.iter().all(|&inst| as_fork(func, inst).is_some());
 

@@ -5,18 +5,9 @@ use crate::analysis::nests::{is_in_fork, outermost_loops, sole_inner_loop};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::forkify::{Allowed, prove};
-use crate::passes::loops::searches::exit_test;
 use crate::schedule::Driver;
 
 pub fn parallelize(driver: &mut Driver) -> Outcome {
-    let func = driver.entry();
-    let searches: Vec<InstId> =
-        outermost_loops(func, func.body).into_iter().filter(|&inst| exit_test(func, inst).is_some()).collect();
-    if !searches.is_empty() {
-        // What such a loop carries only for its last round must go before the rest is a reduction.
-        driver.on_loops("split-search", &[], &searches)?;
-        driver.on_all(&["clean-up", "forkify"])?;
-    }
     within(driver, driver.entry().body)
 }
 
@@ -93,7 +84,7 @@ fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
 /// Whether the loop can be one fork with a scan or with atomics that its parts would need too.
 fn is_better_whole(driver: &Driver, inst: InstId) -> bool {
     let func = driver.entry();
-    let allowed = Allowed { scans: true, updates: Some(driver.target), trusted: &[] };
+    let allowed = Allowed::all(driver.target);
     let mut writes = all_accesses(func, &[inst]).filter(|access| access.mode.writes());
     let is_regular = |index: &ValueId| func.def_inst(*index).is_none();
     prove(func, inst, allowed).is_ok()

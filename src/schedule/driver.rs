@@ -7,6 +7,7 @@ use crate::analysis::nests::{as_fork, is_in_fork, is_settled, outermost_among};
 use crate::diagnostic::Diagnostic;
 use crate::ir::*;
 use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::forks::reshape::NOT_A_FORK;
 use crate::passes::{Outcome, refusal};
 use crate::pipeline::debug_verify;
 use crate::source::Span;
@@ -117,10 +118,9 @@ impl<'a> Driver<'a> {
         let Some((func, inst)) = parts.iter().find_map(first_loop).filter(|_| !entry.accepts_loops) else {
             return Ok(());
         };
-        let sequential = "it is a sequential loop, not a fork";
         Err(match prove(func, inst, Allowed::default()) {
-            Err(why) => Diagnostic { message: format!("{sequential}: {}", why.message), ..why },
-            Ok(_) => refusal(func, inst, sequential).help("`forkify` makes a fork of it"),
+            Err(why) => Diagnostic { message: format!("{NOT_A_FORK}: {}", why.message), ..why },
+            Ok(_) => refusal(func, inst, NOT_A_FORK).help("`forkify` makes a fork of it"),
         })
     }
 }

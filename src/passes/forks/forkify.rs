@@ -23,6 +23,13 @@ pub struct Allowed<'a> {
     pub trusted: &'a [ValueId],
 }
 
+impl Allowed<'_> {
+    /// Scans, and the atomics of this target.
+    pub fn all(target: &Target) -> Allowed<'_> {
+        Allowed { scans: true, updates: Some(target), trusted: &[] }
+    }
+}
+
 /// What makes a loop a fork.
 pub struct Proof {
     reductions: Vec<Reduction>,

@@ -34,9 +34,15 @@ pub fn unflatten(b: &mut Builder, mut place: ValueId, counts: &[ValueId]) -> Val
     indices
 }
 
+pub const NOT_A_FORK: &str = "it is a sequential loop, not a fork";
+
+pub fn require_fork(func: &Function, inst: InstId) -> Outcome<&Fork> {
+    as_fork(func, inst).ok_or_else(|| refusal(func, inst, NOT_A_FORK))
+}
+
 /// Refuses a fork whose iterations cannot be renumbered.
 pub fn plain_fork(func: &Function, inst: InstId) -> Outcome<Fork> {
-    let fork = as_fork(func, inst).ok_or_else(|| refusal(func, inst, "it is a sequential loop, not a fork"))?;
+    let fork = require_fork(func, inst)?;
     if !prefixes(func, inst).is_empty() {
         return Err(refusal(func, inst, "it is a scan, whose iterations must keep their order"));
     }

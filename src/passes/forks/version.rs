@@ -1,9 +1,10 @@
 //! Gives a fork two copies, of which the host picks one by the sizes, so that each can be scheduled for its case.
 
+use super::reshape::require_fork;
 use crate::analysis::host::is_known_to_host;
-use crate::analysis::nests::{as_fork, counts, outermost_loops};
+use crate::analysis::nests::{counts, outermost_loops};
 use crate::ir::*;
-use crate::passes::{Outcome, refusal};
+use crate::passes::Outcome;
 
 /// The product of these counts, each taken as at least zero, or the greatest `i32` if that is less.
 pub fn saturating_product(b: &mut Builder, counts: &[ValueId]) -> ValueId {
@@ -44,7 +45,7 @@ pub fn known_inner_counts(func: &Function, fork: InstId) -> Vec<Values> {
 ///
 /// Inner loops whose lengths come from data count as long enough.
 pub fn version_by_size(func: &mut Function, fork: InstId, outer: i32, inner: i32) -> Outcome<InstId> {
-    as_fork(func, fork).ok_or_else(|| refusal(func, fork, "it is a sequential loop, not a fork"))?;
+    require_fork(func, fork)?;
     let (own, known) = (counts(func, fork), known_inner_counts(func, fork));
     Ok(duplicate(func, fork, |b| {
         let iterations = saturating_product(b, &own);

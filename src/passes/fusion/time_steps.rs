@@ -1,7 +1,7 @@
 //! Unrolls a counted loop by a factor, so that the forks of several rounds stand side by side and can be fused.
 
 use crate::ir::*;
-use crate::passes::scalar::unroll::MAX_INSTRUCTIONS;
+use crate::passes::scalar::unroll::check_copies;
 use crate::passes::{Outcome, refusal};
 
 /// Gives the unrolled loop. Another after it runs the rounds that are left over.
@@ -10,13 +10,7 @@ pub fn unroll_by(func: &mut Function, inst: InstId, factor: i32) -> Outcome<Inst
         return Err(refusal(func, inst, "it is not a sequential loop that runs all its rounds"));
     }
     let (body, args) = (func.body_of(inst), func[inst].args.clone());
-    if func.walk(body).count() * factor as usize > MAX_INSTRUCTIONS {
-        return Err(refusal(
-            func,
-            inst,
-            &format!("unrolled, it would be past the limit of {MAX_INSTRUCTIONS} instructions"),
-        ));
-    }
+    check_copies(func, inst, factor as usize)?;
     let mut unrolled = inst;
     func.replace(inst, |b| {
         let count = b.binary_const(Binary::Max, args[0], 0);

@@ -45,10 +45,28 @@ pub fn split_search(func: &mut Function, inst: InstId) -> Outcome<[InstId; 2]> {
             b.splice_knowing(body, &[&[index], carried].concat(), again, goes_on)[1..].into()
         };
         let whole = b.min(first, count);
-        let before = b.for_loop(whole, &args[1..], |b, index, carried| round(b, index, carried, true));
+        b.for_loop(whole, &args[1..], |b, index, carried| round(b, index, carried, true));
         loops[1] = b.last();
+        let before = drop_unchanged(b.func, loops[1]);
         let stops = b.lt(first, count);
         b.if_else(stops, |b| round(b, first, &before, false), |_| before.clone())
     });
     Ok(loops)
+}
+
+/// Stops carrying what only the last round changed, which is no reduction. Gives what stands for each result.
+fn drop_unchanged(func: &mut Function, inst: InstId) -> Values {
+    let taken = |value: &ValueId| {
+        let [test, then, otherwise] = func.choice(*value)?;
+        Some(if func.as_int(test)? != 0 { then } else { otherwise })
+    };
+    let (carried, mut first_values) = (func.all_carried(inst), ValueMap::default());
+    let changes = |value: &Carried| std::iter::successors(Some(value.next), taken).all(|next| next != value.param);
+    let keep: Vec<bool> = carried.iter().map(changes).collect();
+    for (value, _) in carried.iter().zip(&keep).filter(|(_, changes)| !**changes) {
+        first_values.set_all(&[value.param, value.result], &[value.initial; 2]);
+    }
+    func.retain_results(inst, &keep);
+    func.substitute(&[inst], &first_values);
+    carried.iter().map(|value| first_values.get(value.result)).collect()
 }

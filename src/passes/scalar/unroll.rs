@@ -40,19 +40,20 @@ pub fn unroll(b: &mut Builder, inst: InstId) -> Values {
     carried
 }
 
-pub fn unroll_loop(func: &mut Function, inst: InstId) -> Outcome {
-    match unrolled_size(func, inst) {
-        None => Err(refusal(func, inst, "unrolling needs a fixed number of rounds")),
-        Some(size) if size > MAX_INSTRUCTIONS => Err(refusal(
-            func,
-            inst,
-            &format!("unrolled, it would be past the limit of {MAX_INSTRUCTIONS} instructions"),
-        )),
-        Some(_) => {
-            func.replace(inst, |b| unroll(b, inst));
-            Ok(())
-        }
+/// Refuses a loop whose body is too long to be repeated so many times.
+pub fn check_copies(func: &Function, inst: InstId, copies: usize) -> Outcome {
+    if func.walk(func.body_of(inst)).count().max(1).saturating_mul(copies) <= MAX_INSTRUCTIONS {
+        return Ok(());
     }
+    Err(refusal(func, inst, &format!("unrolled, it would be past the limit of {MAX_INSTRUCTIONS} instructions")))
+}
+
+pub fn unroll_loop(func: &mut Function, inst: InstId) -> Outcome {
+    let counts =
+        const_counts(func, inst).ok_or_else(|| refusal(func, inst, "unrolling needs a fixed number of rounds"))?;
+    check_copies(func, inst, counts.into_iter().fold(1, usize::saturating_mul))?;
+    func.replace(inst, |b| unroll(b, inst));
+    Ok(())
 }
 
 /// Unrolls the loops over windows and channels, and those of a few rounds that each run whole nests.

@@ -4,7 +4,7 @@
 use crate::ir::*;
 use crate::passes::forks::reshape::{plain_fork, redimension};
 use crate::passes::scalar::mem2reg::const_indices;
-use crate::passes::scalar::unroll::MAX_INSTRUCTIONS;
+use crate::passes::scalar::unroll::check_copies;
 use crate::passes::{Outcome, refusal};
 
 /// The block spans `columns` of the last dimension and `rows` of the one before.
@@ -13,13 +13,7 @@ pub fn vectorize(func: &mut Function, inst: InstId, rows: i32, columns: i32) -> 
     let block = if rows > 1 { &[rows, columns][..] } else { &[columns] };
     let outer =
         counts.len().checked_sub(block.len()).ok_or_else(|| refusal(func, inst, "it has too few dimensions"))?;
-    if func.walk(func.body_of(inst)).count() * (rows * columns) as usize > MAX_INSTRUCTIONS {
-        return Err(refusal(
-            func,
-            inst,
-            &format!("unrolled, it would be past the limit of {MAX_INSTRUCTIONS} instructions"),
-        ));
-    }
+    check_copies(func, inst, (rows * columns) as usize)?;
     let (sizes, blocks): (Values, Values) = func.insert_before(inst, |b| {
         let blocks_along = |(&count, &size): (&ValueId, &i32)| {
             let size = b.i32(size);

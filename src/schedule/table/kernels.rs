@@ -1,7 +1,7 @@
 //! Commands that give a fork its shape as a kernel.
 
 use super::*;
-use crate::analysis::nests::as_fork;
+use crate::passes::forks::reshape::require_fork;
 use crate::passes::kernel::spread;
 use crate::passes::{shapes, tuning};
 use crate::target::Optimisation;
@@ -52,7 +52,7 @@ fn switch(func: &mut Function, inst: InstId, optimisation: Optimisation, call: &
 }
 
 fn set_mapping(func: &mut Function, inst: InstId, mapping: Mapping) -> Outcome<Vec<InstId>> {
-    let fork = as_fork(func, inst).ok_or_else(|| refusal(func, inst, "it is a sequential loop, not a fork"))?;
+    let fork = require_fork(func, inst)?;
     func[inst].op = Op::Fork(Fork { mapping, ..fork.clone() });
     Ok(vec![inst])
 }

@@ -11,9 +11,9 @@ pub const COMMANDS: &[Entry] = &[
     command("expand-copies", &[], "Makes forks of fills, and of the copies that cannot share a buffer.",
         Whole(|func, _| expand_copies::expand_copies(func))).after_inlining(),
     command("forkify-shared", &[], "Makes a fork of a loop that has running totals, or accumulates into elements that rounds share.",
-        Loop(|func, inst, call| forkify(func, inst, everything(call)).map(|()| vec![inst]))),
+        Loop(|func, inst, call| forkify(func, inst, Allowed::all(call.target)).map(|()| vec![inst]))),
     command("order-scatter", &[], "Makes a fork of a loop whose stores may collide, after a loop that finds the last store to each element.",
-        Loop(|func, inst, call| scatter::order_scatter(func, inst, everything(call)))),
+        Loop(|func, inst, call| scatter::order_scatter(func, inst, Allowed::all(call.target)))),
     command("defer-claims", &[], "Makes a loop only mark the elements that it tests and then stores one value to, for a later loop to store.",
         Loop(|func, inst, _| loops::claims::defer_claims(func, inst).map(|storing| vec![inst, storing]))),
     command("carry-stores", &[], "Carries as a value what one round stores and the next loads.",
@@ -47,7 +47,3 @@ pub const COMMANDS: &[Entry] = &[
     command("privatize", &[], "Gives each group its own copy, in shared memory, of the small arrays that a fork only updates or looks up.",
         Loop(|func, inst, call| privatize::privatize(func, inst, call.target).map(Vec::from_iter))).after_inlining(),
 ];
-
-fn everything<'a>(call: &Call<'a>) -> Allowed<'a> {
-    Allowed { scans: true, updates: Some(call.target), trusted: &[] }
-}
