@@ -32,6 +32,8 @@ fn main() -> std::process::ExitCode {
         no_driver_means_the_interpreter,
         explain_needs_no_device_given_a_target,
         only_like_dispatches_share_their_counts,
+        the_page_ties_kernels_to_their_lines_and_arrays,
+        the_page_shows_text_as_text,
         ir_text_reads_back,
         every_command_takes_a_schedule,
     ];
@@ -361,6 +363,51 @@ fn only_like_dispatches_share_their_counts(folder: &Folder) -> Outcome {
     assert_eq!(loads_of_an_element("steps=9 least=1 growth=1")?, 45);
     // A sample of each of these dispatches would be past the limit on the work.
     assert_eq!(loads_of_an_element("steps=20000 least=100 growth=0")?, 2_000_000);
+    Ok(())
+}
+
+fn the_page_ties_kernels_to_their_lines_and_arrays(folder: &Folder) -> Outcome {
+    let program = "pub fn turn<n>(x: f32[n], steps: i32) -> f32[n] {
+        let squares = [for i in 0..n => x[i] * x[i]];
+        let mut roots = [for i in 0..n => sqrt(squares[i] + 1.0)];
+        for _ in 0..steps {
+            roots = [for i in 0..n =>
+                roots[i] - roots[n - 1 - i]];
+        }
+        roots
+    }";
+    folder.write("turn.tn", program);
+    let page = |words: &str| -> Outcome<String> {
+        folder.succeeds(&format!("explain turn.tn n=100000 {words} --target nvidia --html turn.html"));
+        Ok(fs::read_to_string(folder.path("turn.html"))?)
+    };
+    let text = page("steps=7")?;
+    let line = |words: &str| text.lines().find(|line| line.contains(words)).unwrap_or_else(|| panic!("no {words}"));
+    assert!(line("x[i] * x[i]").contains(" own0") && line("sqrt(").contains(" own0"));
+    assert!(!line("n - 1 - i").contains(" own0") && line("n - 1 - i").contains(" own"));
+    let first = line("id=\"step0\"");
+    assert!(first.contains(">x <small>f32[100000]") && first.contains("note fused") && !first.contains("rounds"));
+    assert!(line("7 rounds").contains("reads"));
+    assert!(!page("steps=0")?.contains("rounds"));
+    folder.refuses("explain turn.tn n=1 --target nvidia --html absent/turn.html", "its folder cannot be opened");
+    Ok(())
+}
+
+fn the_page_shows_text_as_text(folder: &Folder) -> Outcome {
+    let name = if cfg!(windows) { "a&b.tn" } else { "a&b\"><img src=x onerror=alert(1)>.tn" };
+    let program = "// </span></style><script>alert(1)</script><!-- &lt;
+    pub fn f<n>(x: u32[n]) -> u32 {
+        assert(x[0] > 0, \"<img src=x>\");
+        let halves = [for i in 0..n => x[i] / 2];
+        let mut total = sum(halves);
+        for i in 0..n { total = total * total + x[i]; }
+        total
+    }";
+    folder.write(name, program);
+    folder.succeeds(&format!("explain '{name}' n=5000 --target nvidia --html f.html"));
+    let page = fs::read_to_string(folder.path("f.html"))?;
+    assert!(["<img", "<script", "<!--", "&lt;", "a&b"].iter().all(|markup| !page.contains(markup)), "{page}");
+    assert!(page.contains("&#60;img src=x&#62;") && page.matches("a&#38;b").count() >= 3, "{page}");
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::scheduling::Scheduling;
-use super::{Counts, Error, ErrorKind, PrivateArray, Result, SequentialLoop, entry_scalars, with_deep_stack};
+use super::{Counts, Error, ErrorKind, Flow, PrivateArray, Result, SequentialLoop, entry_scalars, with_deep_stack};
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::interpret::{Cause, Fault};
@@ -74,6 +74,12 @@ impl Compiled {
     pub fn sequential_loops(&self, binding: &Binding) -> Result<Vec<SequentialLoop>> {
         let scalars = entry_scalars(&self.plan.signature, binding);
         with_deep_stack(|| Ok(report::sequential_loops(&self.stages, &self.target, &scalars)))
+    }
+
+    /// The kernels that these arguments run, with their places in the source and the arrays between them.
+    pub fn flow(&self, binding: &Binding) -> Result<Flow> {
+        let (module, scalars) = (&self.stages.module, entry_scalars(&self.plan.signature, binding));
+        with_deep_stack(|| Ok(report::flow(&module.functions[module.entry], &self.kernel_places, &scalars)))
     }
 
     /// What became of the arrays that each invocation of the plan's kernel at this place indexes by data.

@@ -23,7 +23,7 @@ pub use crate::interpret::Counts;
 use crate::ir::{self, Const};
 pub use crate::passes::tuning::private_arrays::PrivateArray;
 use crate::plan::{Binding, Signature};
-pub use crate::report::SequentialLoop;
+pub use crate::report::{ArrayUse, Flow, FlowArray, FlowStep, Role, SequentialLoop, Work};
 pub use crate::schedule::Remark;
 
 /// Passes and the interpreter recurse into regions. This holds the deepest nesting that the limits allow.

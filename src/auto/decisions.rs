@@ -13,6 +13,8 @@ pub struct Decision {
     pub is_fused: bool,
     pub loops: Vec<Span>,
     pub text: String,
+    /// For loops that are kept apart, the name of the array between them.
+    pub array: Option<String>,
 }
 
 #[derive(Default)]
@@ -44,15 +46,21 @@ impl Decisions {
             "unroll-by" => "several of its rounds are fused",
             _ => "one loop, since their iterations pair up",
         };
-        let decision = Decision { is_fused: true, loops: spans(driver.entry(), loops), text: text.into() };
+        let decision = Decision { is_fused: true, loops: spans(driver.entry(), loops), text: text.into(), array: None };
         let made = driver.on_loops(name, arguments, loops)?;
         self.fused.extend(Some(decision).filter(|decision| !self.fused.contains(decision)));
         Ok(made)
     }
 
     pub fn note_stored(&mut self, func: &Function, array: ValueId, loops: [InstId; 2], why: &str) {
-        let text = format!("`{}` is stored, because {why}", func.array(array).expect("it is an array").name);
-        self.stored.entry(array).or_insert(Decision { is_fused: false, loops: spans(func, &loops), text });
+        let name = &func.array(array).expect("it is an array").name;
+        let text = format!("`{name}` is stored, because {why}");
+        self.stored.entry(array).or_insert(Decision {
+            is_fused: false,
+            loops: spans(func, &loops),
+            text,
+            array: Some(name.to_string()),
+        });
     }
 
     pub fn finish(self, func: &Function) -> Vec<Decision> {

@@ -1,8 +1,8 @@
 //! Finds the loops that a handful of invocations run while the rest of the device is idle.
 
+use super::Known;
 use crate::analysis::nests::{counts, is_settled};
 use crate::analysis::ranges::Ranges;
-use crate::interpret::fold;
 use crate::ir::*;
 use crate::passes::forks::forkify::{Allowed, prove};
 use crate::pipeline::Compiled;
@@ -27,8 +27,7 @@ pub struct SequentialLoop {
 /// `scalars` are the entry's scalar parameters, or the first of them.
 pub fn sequential_loops(compiled: &Compiled, target: &Target, scalars: &[Const]) -> Vec<SequentialLoop> {
     let func = &compiled.scheduled.functions[compiled.scheduled.entry];
-    let known = func[func.body].params.iter().copied().zip(scalars.iter().copied()).collect();
-    let mut search = Search { func, target, known, found: Vec::new() };
+    let mut search = Search { func, target, known: Known::new(func, scalars), found: Vec::new() };
     search.region(func.body, None, Some(1));
     search.found
 }
@@ -36,21 +35,18 @@ pub fn sequential_loops(compiled: &Compiled, target: &Target, scalars: &[Const])
 struct Search<'a> {
     func: &'a Function,
     target: &'a Target,
-    known: FastMap<ValueId, Const>,
+    known: Known<'a>,
     found: Vec<SequentialLoop>,
 }
 
 impl Search<'_> {
-    fn value(&self, value: ValueId) -> Option<Const> {
-        self.func.as_const(value).or(self.known.get(&value).copied())
-    }
-
     fn rounds(&self, inst: InstId) -> Option<u64> {
         let at_most = |count: ValueId| {
             Some(Ranges::at(self.func, inst).interval(self.func, count).1).filter(|&most| most <= SHORT.into())
         };
-        let count =
-            |&count: &ValueId| Some(self.value(count).map_or_else(|| at_most(count), Const::as_int)?.max(0) as u64);
+        let count = |&count: &ValueId| {
+            Some(self.known.value(count).map_or_else(|| at_most(count), Const::as_int)?.max(0) as u64)
+        };
         let counts = (self.func[inst].op != Op::While).then(|| counts(self.func, inst))?;
         counts.iter().try_fold(1u64, |rounds, each| Some(rounds.saturating_mul(count(each)?)))
     }
@@ -59,16 +55,9 @@ impl Search<'_> {
     fn region(&mut self, region: RegionId, group_size: Option<u32>, repeats: Option<u64>) {
         let func = self.func;
         for &inst in &func[region].insts {
-            let Inst { op, args, results, regions, .. } = &func[inst];
+            let Inst { op, regions, .. } = &func[inst];
             match op {
-                Op::If => {
-                    let taken = self.value(args[0]).map(|test| usize::from(test.bits == 0));
-                    for (_, &arm) in
-                        regions.iter().enumerate().filter(|(side, _)| taken.is_none_or(|taken| taken == *side))
-                    {
-                        self.region(arm, group_size, repeats);
-                    }
-                }
+                Op::If => self.known.arms(inst).iter().for_each(|&arm| self.region(arm, group_size, repeats)),
                 Op::Fork(fork) if !self.is_serial(inst) => match (fork.mapping, self.rounds(inst)) {
                     (_, None | Some(0)) => {}
                     (_, Some(iterations)) if iterations > HANDFUL => {}
@@ -81,14 +70,7 @@ impl Search<'_> {
                     self.region(regions[0], group_size, repeats);
                 }
                 _ if op.is_loop() => self.sequential(inst, repeats),
-                _ if op.is_pure() => {
-                    let operands: Option<Vec<Const>> = args.iter().map(|&arg| self.value(arg)).collect();
-                    self.known.extend(
-                        operands
-                            .and_then(|operands| fold(op, &operands, func.ty(results[0])))
-                            .map(|value| (results[0], value)),
-                    );
-                }
+                _ if op.is_pure() => self.known.learn(inst),
                 _ => {}
             }
         }

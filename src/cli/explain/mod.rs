@@ -1,5 +1,12 @@
 //! `tine explain`.
 
+mod html;
+mod lanes;
+mod listing;
+mod page;
+
+use std::path::PathBuf;
+
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Serialize, Serializer};
@@ -11,6 +18,8 @@ use tine::vulkan::{DriverReport, KernelUse, Statistic};
 use tine::{Argument, Compiled, Counts, Decision, PrivateArray, Result, SequentialLoop, Target};
 
 use super::options::{Call, Placement};
+use super::outputs::Output;
+use super::refusal;
 use super::terminal::{self, bytes, count};
 
 #[derive(Args)]
@@ -18,6 +27,9 @@ pub struct Detail {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also write a page that shows the source beside the kernels and the arrays between them
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Add the driver's machine code
     #[arg(long)]
     assembly: bool,
@@ -56,6 +68,8 @@ struct Fusion<'a> {
     fused: bool,
     loops: Vec<Position<'a>>,
     note: &'a str,
+    #[serde(skip)]
+    array: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +91,9 @@ struct Place<'a> {
 
 #[derive(Serialize)]
 struct Kernel<'a> {
+    /// In the plan.
+    #[serde(skip)]
+    place: usize,
     name: &'a str,
     dispatches: u64,
     workgroup_size: [u32; 3],
@@ -121,8 +138,9 @@ fn as_object<S: Serializer>(pairs: &[(String, impl Serialize)], serializer: S) -
 pub fn explain(
     call: &Call,
     placement: &Placement,
-    Detail { json, assembly, counts, without }: Detail,
+    Detail { json, html, assembly, counts, without }: Detail,
 ) -> Result<String> {
+    let html = html.as_deref().map(Output::for_report).transpose().map_err(refusal)?;
     let (program, inputs) = call.load(placement.target.as_ref())?;
     let arguments = inputs.arguments();
     let binding = program.signature().bind_partial(&arguments)?;
@@ -159,17 +177,24 @@ pub fn explain(
         fusion: compiled.decisions().iter().map(|decision| Fusion::new(&compiled, decision)).collect(),
         kernels: summary.kernels.iter().map(|used| Kernel::new(&compiled, used, &reports, &counts)).collect(),
     };
+    if let Some(html) = html {
+        html.write_text(&page::page(&report, &compiled, compiled.flow(&binding)?)).map_err(refusal)?;
+    }
     Ok(if json { terminal::json(&report) } else { report.text() })
 }
 
 impl Report<'_> {
-    fn text(&self) -> String {
+    fn overview(&self) -> String {
         let on = self.device.filter(|&name| name != self.target).map(|name| format!(", on {name}")).unwrap_or_default();
         let rounds = if self.depends_on_data { " (with one round of each loop that the data ends)" } else { "" };
         let (dispatches, memory) = (count(self.dispatches, "dispatch"), bytes(self.device_bytes));
-        let mut text =
-            format!("{}\ntarget `{}`{on}\n{dispatches}{rounds}, {memory} of device memory\n", self.entry, self.target);
+        let mut text = format!("target `{}`{on}\n{dispatches}{rounds}, {memory} of device memory\n", self.target);
         text.extend(self.assumed.iter().map(|name| format!("`{name}` was not given, and counts as 0\n")));
+        text
+    }
+
+    fn text(&self) -> String {
+        let mut text = format!("{}\n{}", self.entry, self.overview());
         text.extend((1..).zip(&self.kernels).map(|(number, kernel)| kernel.text(number)));
         for (heading, fused) in [("fused", true), ("kept apart", false)] {
             let lines: String = self.fusion.iter().filter(|fusion| fusion.fused == fused).map(Fusion::text).collect();
@@ -188,15 +213,19 @@ impl Report<'_> {
 impl<'a> Fusion<'a> {
     fn new(compiled: &'a Compiled, decision: &'a Decision) -> Self {
         let loops = decision.loops.iter().filter_map(|&span| compiled.sources().position(span)).collect();
-        Fusion { fused: decision.is_fused, loops, note: &decision.text }
+        Fusion { fused: decision.is_fused, loops, note: &decision.text, array: decision.array.as_deref() }
     }
 
-    fn text(&self) -> String {
+    fn places(&self) -> String {
         let spell = |(place, at): (usize, &Position)| match place > 0 && self.loops[place - 1].file == at.file {
             true => format!("{}:{}", at.line, at.column),
             false => at.to_string(),
         };
-        format!("  {}: {}\n", self.loops.iter().enumerate().map(spell).collect::<Vec<_>>().join(", "), self.note)
+        self.loops.iter().enumerate().map(spell).collect::<Vec<_>>().join(", ")
+    }
+
+    fn text(&self) -> String {
+        format!("  {}: {}\n", self.places(), self.note)
     }
 }
 
@@ -214,6 +243,7 @@ impl<'a> Kernel<'a> {
         let DriverReport { statistics, listings } = reports.get(used.kernel as usize).cloned().unwrap_or_default();
         let arrays = compiled.private_arrays(used.kernel as usize);
         Kernel {
+            place: used.kernel as usize,
             name: &kernel.name,
             dispatches: used.dispatches,
             workgroup_size: [kernel.group_size, 1, 1],
