@@ -87,7 +87,7 @@ impl Driver {
         Ok(match self {
             Driver::Simulated(_) => {
                 let options = Options { worst_floats: true, unfused: !target.fuses_fma, ..Options::checked(1) };
-                interpret::run(&module, &[], inputs, &options)?.outputs
+                interpret::run(&module, &[], inputs, &options)?
             }
             Driver::Real(device) => device.load(plan)?.call(&[("a", inputs[0].into()), ("b", inputs[1].into())])?,
         })
@@ -106,7 +106,7 @@ fn compare(
         let bytes = operands.iter().flat_map(|pair| pair[side].bits.to_le_bytes().into_iter().take(ty.bytes()));
         Array::from_bytes(ty, vec![count], bytes.collect()).unwrap()
     });
-    let expected = interpret::run(&module, &[], &inputs.each_ref(), &Options::default())?.outputs.remove(0);
+    let expected = interpret::run(&module, &[], &inputs.each_ref(), &Options::default())?.remove(0);
     let found = driver.run(module.clone(), &inputs.each_ref(), expected.shape())?.remove(0);
 
     let func = &module.functions[module.entry];

@@ -230,7 +230,7 @@ impl Variant {
                 Ok(Arc::new(module))
             })?;
             let outcome = interpret::run_on(&module, &scalars, &inputs, &interpret::Options::default());
-            outcome.map(|outcome| outcome.outputs).map_err(|fault| Error::of_fault(fault, &self.sources))
+            outcome.map_err(|fault| Error::of_fault(fault, &self.sources))
         })
     }
 }

@@ -36,8 +36,8 @@ impl Checker<'_> {
         }
         let options = Options { fuel: Some(FUEL), ..Options::default() };
         match interpret::run(&self.module(function), &[], &[], &options) {
-            Ok(outcome) => {
-                Ok(Constant { name: name.text.into(), ty, slots: outcome.outputs.into_iter().map(Arc::new).collect() })
+            Ok(outputs) => {
+                Ok(Constant { name: name.text.into(), ty, slots: outputs.into_iter().map(Arc::new).collect() })
             }
             Err(fault) => {
                 self.is_out_of_fuel = fault.cause == Cause::OutOfFuel;

@@ -104,7 +104,8 @@ pub(super) enum Step {
     Update {
         at: Place,
         value: Register,
-        op: Binary,
+        /// None in a kernel, where it is atomic.
+        op: Option<Binary>,
         formula: Formula,
     },
     Fill {
@@ -374,7 +375,8 @@ impl<'a> Decoder<'a> {
             Op::Load => Step::Load { at: place(&args), to: results[0] },
             Op::Store => Step::Store { at: place(&args[..last]), value: args[last] },
             &Op::Update(op) => {
-                Step::Update { at: place(&args[..last]), value: args[last], op, formula: binary_formula(op, types[0]) }
+                let (formula, op) = (binary_formula(op, types[0]), self.group_size.is_none().then_some(op));
+                Step::Update { at: place(&args[..last]), value: args[last], op, formula }
             }
             Op::Fill => Step::Fill { array: args[0], value: args[1] },
             Op::Copy => {

@@ -31,7 +31,7 @@ impl Machine<'_> {
                 (self.tally, sampled) = (Some(Tally::new(sample.clone())), *size);
                 break;
             }
-            self.tally = self.is_watched.then(|| Tally::new(no_counts()));
+            self.tally = self.sampled_groups.map(|_| Tally::new(no_counts()));
             let (seed, mut work) = (self.draw_seed(), Vec::new());
             self.clock.enter();
             // A sample takes the middle group of each of some equal runs.

@@ -221,8 +221,7 @@ impl<'a> Machine<'a> {
             }
             Step::Failed(to) => registers[*to as usize] = self.failure.is_some().into(),
             Step::Update { at, value, op, formula } => {
-                // In a kernel it is atomic.
-                let access = Access::Update(self.tally.is_none().then_some(*op));
+                let access = Access::Update(*op);
                 let (buffer, byte) = self.element(at, access, registers, block)?;
                 buffer.write(byte, buffer.width, formula(buffer.read(byte, buffer.width), get(value), 0));
             }

@@ -96,7 +96,7 @@ impl<'a> Buffer<'a> {
     }
 
     pub fn is_padding(&self, place: usize) -> bool {
-        place >= self.place_count || place % self.pitch >= self.run
+        place >= self.place_count || self.run < self.pitch && place % self.pitch >= self.run
     }
 
     /// The place of an element, which may be padding.

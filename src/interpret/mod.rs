@@ -30,7 +30,7 @@ pub struct Options {
     /// A bound on the work: the rounds of loops, calls, invocations, and elements that are filled or copied.
     pub fuel: Option<u64>,
     /// Runs forks and kernels in an order drawn from this seed, with noise in unwritten memory, and reports whatever a
-    /// device could get wrong. It also counts what kernels do.
+    /// device could get wrong.
     pub checked: Option<u64>,
     /// Flushes subnormal results, and makes native float instructions as inexact as Vulkan lets them be.
     pub worst_floats: bool,
@@ -42,14 +42,6 @@ impl Options {
     pub fn checked(seed: u64) -> Options {
         Options { checked: Some(seed), ..Options::default() }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    /// The entry's results, in order.
-    pub outputs: Vec<Array>,
-    /// In the checked mode, one for each kernel that was dispatched.
-    pub counts: Vec<Counts>,
 }
 
 /// The elements of an argument, in row-major order.
@@ -65,16 +57,16 @@ impl<'a> From<&'a Array> for Input<'a> {
     }
 }
 
-/// Runs the entry, given its scalar parameters and those that have axes.
-pub fn run(module: &Module, scalars: &[Const], inputs: &[&Array], options: &Options) -> Result<Outcome, Fault> {
+/// Runs the entry, given its scalar parameters and those that have axes, and gives its results in order.
+pub fn run(module: &Module, scalars: &[Const], inputs: &[&Array], options: &Options) -> Result<Vec<Array>, Fault> {
     run_on(module, scalars, &inputs.iter().copied().map(Input::from).collect::<Vec<_>>(), options)
 }
 
 /// As [`run`], on elements that lie anywhere.
-pub fn run_on(module: &Module, scalars: &[Const], inputs: &[Input], options: &Options) -> Result<Outcome, Fault> {
+pub fn run_on(module: &Module, scalars: &[Const], inputs: &[Input], options: &Options) -> Result<Vec<Array>, Fault> {
     let mut machine = Machine::new(module, Some(inputs), *options, None);
     machine.run_entry(scalars).map_err(|fault| *fault)?;
-    Ok(Outcome { outputs: machine.take_outputs().map_err(|fault| *fault)?, counts: machine.into_counts() })
+    machine.take_outputs().map_err(|fault| *fault)
 }
 
 /// Estimates what each kernel does from at most `groups` groups of each dispatch, on input arrays that are all zeros.

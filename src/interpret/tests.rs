@@ -18,8 +18,8 @@ fn size(n: i32) -> [Const; 1] {
 }
 
 fn outcome(body: &str, n: i32, options: Options) -> Result<Vec<i32>, Cause> {
-    let outcome = run(&module(body), &size(n), &[], &options).map_err(|fault| fault.cause)?;
-    Ok(outcome.outputs[0].to_vec().unwrap())
+    let outputs = run(&module(body), &size(n), &[], &options).map_err(|fault| fault.cause)?;
+    Ok(outputs[0].to_vec().unwrap())
 }
 
 /// The outcome, which must be the same in every order.
@@ -99,8 +99,8 @@ fn a_callee_writes_its_callers_array() {
             for 2 (%i: i32) { call[0] %i, %row
                 copy %out, %i, %row
                 yield true } }"#;
-    let outcome = run(&parse(text).unwrap(), &[], &[], &Options::checked(0)).unwrap();
-    assert_eq!(outcome.outputs[0].to_vec::<i32>().unwrap(), [0, 0, 1, 1]);
+    let outputs = run(&parse(text).unwrap(), &[], &[], &Options::checked(0)).unwrap();
+    assert_eq!(outputs[0].to_vec::<i32>().unwrap(), [0, 0, 1, 1]);
 }
 
 #[test]
@@ -116,8 +116,8 @@ fn padding_is_stored_but_never_seen() {
             write %word, 0, %known
         } }"#;
     let input = Array::from_slice(&[1u8, 2, 3, 4, 5, 6], &[2, 3]).unwrap();
-    let outcome = run(&parse(text).unwrap(), &[], &[&input], &Options::checked(0)).unwrap();
-    assert_eq!(outcome.outputs, [input, Array::from_scalar(0x06_05_04u32)]);
+    let outputs = run(&parse(text).unwrap(), &[], &[&input], &Options::checked(0)).unwrap();
+    assert_eq!(outputs, [input, Array::from_scalar(0x06_05_04u32)]);
 }
 
 #[test]
@@ -259,7 +259,7 @@ fn a_sample_of_groups_gives_the_counts_of_all() {
         %at: i32 = mul %i, 4
         write %out, %at, %i";
     let module = module(&format!("fill %out, 0\n {}", kernel(100, strided)));
-    let counts = run(&module, &size(3200), &[], &Options::checked(0)).unwrap().counts;
+    let counts = sample_counts(&module, &size(3200), u32::MAX, None).unwrap();
     let Counts {
         invocations,
         global_bytes_written,

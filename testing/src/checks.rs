@@ -20,7 +20,7 @@ pub fn interpret_bound(
     let with_axes = signature.params.iter().zip(&binding.arguments).filter(|(param, _)| !param.ty.axes.is_empty());
     let inputs: Vec<Array> = with_axes.map(|(_, argument)| argument.to_array().unwrap()).collect();
     let (scalars, inputs) = (tine::entry_scalars(signature, binding), inputs.iter().collect::<Vec<_>>());
-    interpret::run(module, &scalars, &inputs, options).map(|outcome| outcome.outputs)
+    interpret::run(module, &scalars, &inputs, options)
 }
 
 /// The module passes the verifier, and its text reads back.

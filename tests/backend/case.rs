@@ -145,7 +145,7 @@ impl Case {
     fn interpret(&self, module: &Module, options: Options) -> Outcome {
         let inputs: Vec<&Array> = self.inputs.iter().collect();
         let outcome = interpret::run(module, &self.scalars, &inputs, &options);
-        outcome.map(|outcome| outcome.outputs).map_err(|fault| fault.to_string())
+        outcome.map_err(|fault| fault.to_string())
     }
 }
 

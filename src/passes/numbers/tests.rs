@@ -44,7 +44,7 @@ fn operations(module: &Module) -> String {
 }
 
 fn output(module: &Module, scalars: &[Const]) -> Array {
-    run(module, scalars, &[], &Options::checked(0)).unwrap().outputs.remove(0)
+    run(module, scalars, &[], &Options::checked(0)).unwrap().remove(0)
 }
 
 /// Lowers, requires the same results, and gives the operations.
