@@ -115,9 +115,9 @@ fn run_steps(module: &mut Module, steps: &[Step], target: &Target) {
     }
 }
 
-/// In a build with debug assertions, panics if a pass broke an invariant.
+/// In a build with debug assertions or for fuzzing, panics if a pass broke an invariant.
 pub fn debug_verify(module: &Module, pass: &str) {
-    if cfg!(debug_assertions)
+    if cfg!(any(debug_assertions, fuzzing))
         && let Err(fault) = verify(module)
     {
         panic!("after `{pass}`: {fault}\n{module}");
