@@ -7,10 +7,10 @@ use std::process::ExitCode;
 
 use libtest_mimic::Trial;
 use quickcheck::{Arbitrary, Gen};
-use tine_testing::CHUNK;
 use tine_testing::parsers::{PARSERS, Parser};
 use tine_testing::properties::Case;
 use tine_testing::shrink::{Property, failure_of, kind_of, report};
+use tine_testing::{CHUNK, NOT_PASSES};
 
 use self::common::{Outcome, run_trials, seeds, vulkan_trial};
 
@@ -50,7 +50,8 @@ fn hold(property: Property, usual_count: u64) -> Outcome {
         tested += u32::from(case.was_tested());
     }
     for (name, count) in tally.into_iter().flatten() {
-        println!("{name:24} {:5.1}% of {tested}", 100.0 * f64::from(count) / f64::from(tested));
+        let note = if NOT_PASSES.contains(&name) { ", not a pass" } else { "" };
+        println!("{name:24} {:5.1}% of {tested}{note}", 100.0 * f64::from(count) / f64::from(tested));
     }
     if !failed.is_empty() {
         return Err(format!("the property fails for the seeds {failed:?}").into());

@@ -51,6 +51,10 @@ impl<'a> Driver<'a> {
         Driver { module, target, applied, remarks, step, gpu_steps, has_inlined_all, is_entry_placed }
     }
 
+    pub fn module(&self) -> &Module {
+        self.module
+    }
+
     pub fn entry(&self) -> &Function {
         &self.module.functions[self.module.entry]
     }
@@ -105,7 +109,9 @@ impl<'a> Driver<'a> {
                 self.refuse_sequential(entry, parts)?;
             }
         }
-        debug_verify(self.module, entry.name);
+        if effect.changed {
+            debug_verify(self.module, entry.name);
+        }
         Ok(effect)
     }
 

@@ -1,52 +1,108 @@
 //! Random commands, drawn from the scheduler's own table.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 
+use rustc_hash::FxHasher;
 use tine::analysis::nests::outermost_loops;
 use tine::ir::{Function, InstId, RegionId};
 use tine::schedule::table::{self, Action, Entry, Param};
-use tine::schedule::{Argument, Driver};
+use tine::schedule::{Argument, Command, Driver};
 
 use crate::Outcome;
 use crate::choices::Choices;
 
+/// Commands that by design never change the IR.
+pub const NOT_PASSES: [&str; 5] = ["async-call", "infer-schedules", "ip-sroa", "print", "sroa"];
+
+/// Commands that ask for a rare structure, which most others spoil.
+const PICKY: &[&str] = &[
+    "carry-stores",
+    "clean-monoid-reduces",
+    "defer-claims",
+    "factor-filters",
+    "fork-guard-elim",
+    "fuse-bands",
+    "fuse-strips",
+    "fuse-tiles",
+    "interchange",
+    "keep-rows",
+    "loop-fission",
+    "no-memset",
+    "order-dimensions",
+    "order-scatter",
+    "privatize",
+    "scan-separately",
+    "split-picks",
+    "split-search",
+    "store-terms",
+    "tile-contraction",
+    "unroll",
+];
+
 /// On how many selections a command is tried.
 const TRIES: usize = 12;
 
-/// Applies a random command where it is first accepted, if anywhere.
-pub fn apply_random(driver: &mut Driver, choose: &mut Choices) -> Outcome {
-    let entry: &Entry = choose.pick(&table::all().collect::<Vec<_>>());
+/// How much of the automatic schedule to keep. Half of the time, that is up to a step that it takes on chosen loops.
+pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
+    let is_on_loops = |&place: &usize| automatic[place].selection.iter().any(|pick| !pick.path.is_empty());
+    let places: Vec<usize> = (0..automatic.len()).filter(is_on_loops).collect();
+    if choose.one_in(2) && !places.is_empty() {
+        // Once it has mapped some loops, there is less left to do.
+        choose.pick(&places).min(choose.pick(&places))
+    } else {
+        choose.below(automatic.len() + 1)
+    }
+}
+
+/// Tries random commands, mostly after the picky ones. `note` hears of all that has been applied, whenever that grows.
+pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl FnMut(&[Command])) -> Outcome {
+    note(&driver.applied);
+    let mut attempt = |entry: &Entry, choose: &mut Choices| -> Outcome {
+        let recorded = driver.applied.len();
+        apply_somewhere(driver, entry, choose)?;
+        if driver.applied.len() > recorded {
+            note(&driver.applied);
+        }
+        Ok(())
+    };
+    let all: Vec<&Entry> = table::all().collect();
+    let mut picky: Vec<&Entry> = all.iter().copied().filter(|entry| PICKY.contains(&entry.name)).collect();
+    for _ in 0..picky.len().min(choose.below(4 * PICKY.len())) {
+        attempt(picky.swap_remove(choose.below(picky.len())), choose)?;
+    }
+    (0..choose.below(48)).try_for_each(|_| attempt(choose.pick(&all), choose))
+}
+
+/// Applies a command with random arguments where it first changes the entry, if anywhere.
+fn apply_somewhere(driver: &mut Driver, entry: &Entry, choose: &mut Choices) -> Outcome {
     let arguments: Vec<Argument> = entry.params.iter().filter_map(|param| argument(param, choose)).collect();
     let (first, width) = (choose.below(256), choose.pick(&[2, 1, 2, 3, 4]));
-    let width = match entry.action {
-        Action::Module(_) | Action::Function(_) if arguments.is_empty() && width < 4 => {
-            let _ = driver.on_all(&[entry.name]);
-            return Ok(());
-        }
-        Action::Loops(_) => width,
-        _ => 1,
-    };
+    let suits_all =
+        matches!(entry.action, Action::Module(_) | Action::Function(_) | Action::EveryLoop(_) | Action::Each(..));
+    if suits_all && arguments.is_empty() && width < 4 && driver.on_all(&[entry.name]).is_ok() {
+        return Ok(());
+    }
+    let width = if let Action::Loops(_) = entry.action { width } else { 1 };
     let (func, recorded) = (driver.entry(), driver.applied.len());
     let (before, mut selections) = (fingerprint(func), selections(func, func.body, width));
     let start = first % selections.len().max(1);
     selections.rotate_left(start);
     for loops in selections.iter().take(TRIES) {
-        let is_refused = driver.on_loops(entry.name, &arguments, loops).is_err();
-        if fingerprint(driver.entry()) != before {
-            return if is_refused {
-                Err(format!("`{}` was refused, and yet changed the function", entry.name).into())
-            } else {
-                Ok(())
-            };
+        if driver.on_loops(entry.name, &arguments, loops).is_ok() && fingerprint(driver.entry()) != before {
+            return Ok(());
         }
         driver.applied.truncate(recorded);
     }
-    Ok(())
+    if fingerprint(driver.entry()) == before {
+        Ok(())
+    } else {
+        Err(format!("`{}` was refused, and yet changed the function", entry.name).into())
+    }
 }
 
 /// Differs, but for chance, between a function and any edit of it.
 fn fingerprint(func: &Function) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = FxHasher::default();
     for inst in func.walk(func.body).map(|inst| &func[inst]) {
         (&inst.op, &inst.args, &inst.results, &inst.origin.labels).hash(&mut hasher);
         inst.regions.iter().for_each(|&region| (&func[region].yields, func[region].insts.len()).hash(&mut hasher));
@@ -58,6 +114,7 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
     Some(match *param {
         Param::Fork(_) => return None,
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
+        Param::Int("dim", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
         Param::Int(_, least, most) => {
             let usual = [2, 4, 1, 8, 4, 16, 32, 64, 128, 256, 3, 5, 100, 1024, 0, i32::MAX];
             let fitting = usual.into_iter().filter(|value| (least..=most).contains(value));

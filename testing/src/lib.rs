@@ -11,5 +11,6 @@ pub mod targets;
 pub mod values;
 
 pub use self::choices::CHUNK;
+pub use self::commands::NOT_PASSES;
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;

@@ -77,14 +77,11 @@ impl<'a> Case<'a> {
         let (automatic, mut module) = (automatic.applied, subject.start());
 
         let mut driver = Driver::new(&mut module, &subject.target);
-        let (prefix, is_complete) = (choose.below(automatic.len() + 1), !choose.one_in(3));
+        let (prefix, is_complete) = (commands::break_point(&automatic, choose), choose.one_in(2));
         for command in &automatic[..prefix] {
             driver.apply(command.clone()).map_err(|error| error.message)?;
         }
-        let outcome = (0..choose.below(40)).try_for_each(|_| {
-            self.script = spell(&driver.applied);
-            commands::apply_random(&mut driver, choose)
-        });
+        let outcome = commands::apply_random(&mut driver, choose, |applied| self.script = spell(applied));
         self.commands = driver.applied;
         outcome?;
         if is_complete {
@@ -163,15 +160,21 @@ impl<'a> Case<'a> {
         self.subject.is_some()
     }
 
-    /// The commands that changed the IR.
+    /// The commands that changed the IR, on their own or as a part of another.
     pub fn fired(&self) -> BTreeSet<&'static str> {
         let Some(subject) = &self.subject else { return BTreeSet::new() };
-        let mut text = subject.start().to_string();
-        let changed = subject.replay(&self.commands).filter(|(_, module)| {
-            let before = std::mem::replace(&mut text, module.to_string());
-            before != text
-        });
-        changed.map(|(command, _)| command.name).collect()
+        let summary = |module: &Module| (module.to_string(), module.functions.count());
+        let (mut fired, mut before) = (BTreeSet::new(), summary(&subject.start()));
+        // Every schedule starts with it.
+        fired.extend((before != summary(&subject.checked.module)).then_some("mem2reg"));
+        for (command, after) in subject.replay(&self.commands) {
+            let after = summary(&after);
+            fired.extend((before != after).then_some(command.name));
+            // Nothing else drops a function, and `inline(*)` ends with it.
+            fired.extend((after.1 < before.1).then_some("delete-uncalled"));
+            before = after;
+        }
+        fired
     }
 
     /// The case as a file for `tests/programs`.
@@ -273,16 +276,17 @@ impl Subject {
     }
 
     /// The module after each command.
-    fn replay<'s>(&'s self, schedule: &'s [Command]) -> impl Iterator<Item = (&'s Command, Module)> {
-        schedule.iter().scan(self.start(), |module, command| {
-            Driver::new(module, &self.target).apply(command.clone()).ok()?;
-            Some((command, module.clone()))
-        })
+    fn replay<'s>(&self, schedule: &'s [Command]) -> Vec<(&'s Command, Module)> {
+        let mut module = self.start();
+        let mut driver = Driver::new(&mut module, &self.target);
+        let step =
+            |command: &'s Command| driver.apply(command.clone()).ok().map(|_| (command, driver.module().clone()));
+        schedule.iter().map_while(step).collect()
     }
 
     /// Names the first command after which the result is wrong.
     fn blame(&self, schedule: &[Command], seed: u64, fault: Box<dyn std::error::Error>) -> String {
-        let steps: Vec<_> = self.replay(schedule).collect();
+        let steps = self.replay(schedule);
         let sound = steps.partition_point(|(_, module)| self.expect_of(module, seed).is_ok());
         let step = steps.get(sound).map_or("lowering".into(), |(command, _)| format!("`{}`", command.name));
         format!("after {step}, {fault}")

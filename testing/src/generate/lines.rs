@@ -1,6 +1,7 @@
 //! Statements that run along a line, or along each row or column of an array: reductions, scans, searches and the like.
 
 use super::expr::Expr;
+use super::images::inside;
 use super::variables::{Axis, SMALL, Ty, Variable, elements};
 use super::{Generator, MUST_FAIL};
 
@@ -172,6 +173,24 @@ pub fn row_passes(g: &mut Generator) {
     })
 }
 
+/// A row that each round declares, fills and then reads.
+pub fn row_temporary(g: &mut Generator) {
+    along_last(g, g.image().into(), |g, line| {
+        let (axis, ty) = (line.axis.clone(), g.scalar_type());
+        let zeros = Expr { text: format!("[{}; {axis}]", Expr::whole(ty, 0)), ty, bound: SMALL };
+        let (own, row) = (g.local(&zeros, std::slice::from_ref(&axis)), line.own_row(g, ty, SMALL));
+        inside(g, std::slice::from_ref(&axis), &[], |g, at| {
+            let value = g.term(ty);
+            g.assign(&own.at(at), value)
+        });
+        g.each(&axis, |g, i| {
+            let element = g.element(&own);
+            let value = g.around(element, 0);
+            g.assign(&row.at(i), value)
+        });
+    })
+}
+
 /// The place of an extreme, or the last value that passes a test.
 pub fn pick(g: &mut Generator) {
     along_lines(g, |g, line| {
@@ -273,7 +292,9 @@ fn bins(g: &mut Generator) -> Axis {
 
 /// Stores or accumulates into elements that the data picks, of one array or of one for each line.
 fn into_bins(g: &mut Generator, write: impl Fn(&mut Generator, &Expr, usize)) {
-    let (bins, ty) = (bins(g), g.element_type());
+    let many = g.choose.one_in(3).then(|| Axis::constant(g.choose.pick(&[1024, 4096, 5000, 20000])));
+    let ty = if many.is_some() { g.scalar_type() } else { g.element_type() };
+    let bins = many.unwrap_or_else(|| bins(g));
     if bins.length <= 16 && g.choose.one_in(4) {
         return along_lines(g, |g, line| {
             let (row, axis) = (line.row(g, ty, &bins, ty.limit()), line.axis.clone());
@@ -307,6 +328,31 @@ pub fn scatter(g: &mut Generator) {
     })
 }
 
+/// Rounds that test an element that the data picks and then store to it, as in a search of a graph.
+pub fn claims(g: &mut Generator) {
+    let (axis, grew) = (g.choose.pick(&[1, 3].map(|place| g.sizes[place].clone())), g.output(Ty::BOOL, &[], SMALL));
+    let levels = g.output(Ty::I32, std::slice::from_ref(&axis), SMALL);
+    let sweep = |g: &mut Generator, depth: &str| {
+        g.each(&axis, |g, i| {
+            let (own, other) = (levels.at(&[i]), levels.at(&[g.index_by_data(&axis)]));
+            // With the last of each list a round may see another's claim, or store a value of its own.
+            let is_active =
+                g.choose.pick(&[format!("{i} % 3 == {depth}"), format!("{own} == {depth} + 7"), format!("{own} > 0")]);
+            let value = g.choose.pick(&[format!("{depth} + 8"), "20".into(), "9".into(), format!("{i} + 5")]);
+            let also = if g.choose.one_in(2) { format!(" {grew} = true;") } else { String::new() };
+            g.line(format!("if {is_active} {{ if {other} < 5 {{ {other} = {value};{also} }} }}"));
+        })
+    };
+    let depth = g.name("t");
+    if g.choose.one_in(2) {
+        g.block(format!("for {depth} in 0..3"), |g| sweep(g, &depth))
+    } else {
+        sweep(g, "0")
+    }
+    g.publish(&grew);
+    g.publish(&levels);
+}
+
 /// A loop that ends at the first round that passes a test.
 pub fn search(g: &mut Generator) {
     along_lines(g, |g, line| {
@@ -335,6 +381,31 @@ pub fn search(g: &mut Generator) {
         line.keep(g, found);
         total.into_iter().for_each(|total| line.keep(g, total));
     })
+}
+
+/// A search in each round of a sequential loop, which goes on from what the last one found.
+pub fn repeated_search(g: &mut Generator) {
+    let axis = g.choose.pick(&[1, 3].map(|place| g.sizes[place].clone()));
+    let (total, marks) = (g.output(Ty::I32, &[], SMALL), g.output(Ty::I32, std::slice::from_ref(&axis), SMALL));
+    let found = g.local(&Expr::whole(Ty::I32, -1), &[]);
+    let head = match g.choose.below(3) {
+        0 => format!("for _ in 0..{} % 5", g.choose.pick(&g.sizes)),
+        rounds => format!("for _ in 0..{}", 5 * rounds - 2),
+    };
+    g.block(head, |g| {
+        let last = g.local(&found.value(), &[]);
+        g.line(format!("{found} = -1;"));
+        g.each(&axis, |g, i| {
+            let is_new = g.choose.pick(&[format!("{i} > {last}"), format!("{} < 1", marks.at(&[i]))]);
+            let test = g.test(0);
+            g.line(format!("if {is_new} && {test} {{ {found} = {i}; break; }}"));
+        });
+        let otherwise = g.choose.pick(&["", " else { break; }"]);
+        g.line(format!("if {found} >= 0 {{ {marks}[{found}] += 9; }}{otherwise}"));
+        g.line(format!("{total} = 3 * {total} + {found};"));
+    });
+    g.publish(&marks);
+    g.publish(&total);
 }
 
 /// A loop that reads what it writes, at a distance or not, with other work beside it.

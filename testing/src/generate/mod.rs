@@ -8,6 +8,7 @@ mod expr;
 mod free;
 mod images;
 mod lines;
+mod stencils;
 mod variables;
 
 use tine::Scalar;
@@ -26,39 +27,36 @@ pub struct Generated {
 
 type Shape = fn(&mut Generator);
 
-/// A shape that is listed twice is twice as likely.
-const SHAPES: &[Shape] = &[
-    images::map,
-    images::stencils,
-    images::stencils,
-    images::stencils,
-    images::integer_filter,
-    images::integer_filter,
-    images::time_steps,
-    images::contraction,
-    images::resample,
-    images::contraction,
-    images::two_levels,
-    lines::row_passes,
-    lines::reduction,
-    lines::reduction,
-    lines::pick,
-    lines::scan,
-    lines::scan_in_array,
-    lines::scan_of_reductions,
-    lines::compaction,
-    lines::histogram,
-    lines::scatter,
-    lines::search,
-    lines::search,
-    lines::recurrence,
-    lines::scratch,
-    lines::scratch,
-    lines::checks,
-    free::loops,
-    free::loops,
-    free::sweep,
-    free::steered,
+/// Each with its weight.
+const SHAPES: &[(Shape, usize)] = &[
+    (images::map, 1),
+    (images::transpose, 1),
+    (images::contraction, 5),
+    (stencils::stencils, 4),
+    (stencils::pyramid, 3),
+    (stencils::separable, 2),
+    (stencils::integer_filter, 5),
+    (stencils::time_steps, 3),
+    (stencils::two_levels, 1),
+    (lines::row_passes, 1),
+    (lines::row_temporary, 3),
+    (lines::reduction, 2),
+    (lines::pick, 2),
+    (lines::scan, 1),
+    (lines::scan_in_array, 2),
+    (lines::scan_of_reductions, 2),
+    (lines::compaction, 1),
+    (lines::histogram, 2),
+    (lines::scatter, 2),
+    (lines::claims, 5),
+    (lines::search, 3),
+    (lines::repeated_search, 1),
+    (lines::recurrence, 1),
+    (lines::scratch, 4),
+    (lines::checks, 1),
+    (free::loops, 2),
+    (free::sweep, 1),
+    (free::steered, 1),
 ];
 
 /// Functions and types that a program has only if it names them.
@@ -111,10 +109,11 @@ pub fn generate(bytes: &[u8]) -> Generated {
         start: 0,
         names: 0,
     };
+    let shapes: Vec<Shape> = SHAPES.iter().flat_map(|&(shape, weight)| std::iter::repeat_n(shape, weight)).collect();
     for chunk in chunks.take(8) {
         let first = g.results.len();
         g.choose = Choices::new(chunk);
-        let shape = g.choose.pick(SHAPES);
+        let shape = g.choose.pick(&shapes);
         (g.start, g.is_risky) = (g.lines.len(), g.choose.one_in(12));
         let is_kept = g.choose.one_in(4);
         shape(&mut g);
@@ -145,7 +144,7 @@ pub fn generate(bytes: &[u8]) -> Generated {
 /// Sizes around the edges of tiles, and large enough for each version of a kernel, but with a bounded product.
 fn choose_sizes(choose: &mut Choices) -> [Axis; 4] {
     let near = |choose: &mut Choices, edges: &[usize]| choose.pick(edges) + choose.below(3) - 1;
-    let (n, m, k) = match choose.below(10) {
+    let (n, m, k) = match choose.below(11) {
         0 => (choose.between(1, 5), choose.between(1, 5), choose.between(1, 5)),
         1 => (choose.below(3), choose.below(3), choose.below(3)),
         2 | 3 => (choose.between(1, 20), choose.between(1, 20), choose.between(1, 9)),
@@ -153,6 +152,7 @@ fn choose_sizes(choose: &mut Choices) -> [Axis; 4] {
         5 | 6 => (choose.between(24, 48), choose.between(32, 80), choose.between(1, 3)),
         7 => (choose.between(1, 3), near(choose, &[48, 64, 100, 256, 512, 1024]), choose.between(1, 4)),
         8 => (near(choose, &[64, 128, 300]), choose.between(1, 6), choose.between(1, 5)),
+        9 => (choose.between(7, 14), choose.between(12, 36), choose.between(5, 10)),
         _ => (choose.between(1, 9), choose.between(1, 9), near(choose, &[16, 32, 64, 130])),
     };
     let l = match choose.below(6) {
@@ -216,7 +216,13 @@ impl Generator<'_> {
     fn each<T>(&mut self, axis: &Axis, body: impl FnOnce(&mut Self, &str) -> T) -> T {
         self.scoped(|g| {
             let i = g.add_index(axis);
-            let range = match g.choose.below(24) {
+            let range = match g.choose.below(32) {
+                15 | 16 => {
+                    // A test that only skips a loop of no rounds, or one that looks like it.
+                    let test = g.choose.pick(&["> 0", "!= 0", ">= 1", "> 0", "> 1"]);
+                    let head = format!("for {i} in 0..{axis}");
+                    return g.block(format!("if {axis} {test}"), |g| g.block(head, |g| body(g, &i)));
+                }
                 17 => format!("(0..{axis}).rev()"),
                 18 => format!("(0..{axis}).step_by({})", g.choose.between(2, 3)),
                 19 => format!("1..{axis} - 1"),

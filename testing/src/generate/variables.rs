@@ -147,6 +147,13 @@ impl Generator<'_> {
         self.results.iter_mut().filter(|result| result.0.name == variable.name).for_each(|result| result.1 = true);
     }
 
+    /// The axis of which this one is the half, or else one that is twice as long.
+    pub(super) fn finer(&self, axis: &Axis) -> Axis {
+        let mut known = self.sizes.iter().chain(self.variables.iter().flat_map(|variable| &variable.axes));
+        let doubled = || Axis { text: format!("(2 * {axis})"), length: 2 * axis.length };
+        known.find(|other| other.halved() == *axis).cloned().unwrap_or_else(doubled)
+    }
+
     /// An array with these axes: an old one, or a new input.
     pub(super) fn array_over(&mut self, axes: &[Axis]) -> Variable {
         let old = if self.choose.one_in(6) { None } else { self.find(|variable| variable.axes == axes) };
@@ -257,6 +264,7 @@ impl Generator<'_> {
     pub(super) fn index_by_data(&mut self, axis: &Axis) -> String {
         let value = self.leaf(Ty::I32);
         match self.choose.below(5) {
+            0 | 2 if axis.is_constant() && axis.length > 1000 => format!("({value} * 40503) as u32 % {axis}"),
             1 => format!("{value} as u32 % max({axis}, 1) as u32"),
             2 => format!("min({value} & {}, {axis} - 1)", self.choose.pick(&[3, 7, 255])),
             3 if axis.is_constant() && axis.length.is_power_of_two() => format!("{value} & {}", axis.length - 1),
