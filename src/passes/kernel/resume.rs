@@ -5,7 +5,7 @@
 
 use super::isolate::{new_cell, run_once};
 use crate::analysis::host::is_known_to_host;
-use crate::analysis::nests::{as_fork, counts, outermost_forks};
+use crate::analysis::nests::{as_fork, counts, outermost_forks, outermost_loops};
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
 use crate::passes::forks::fission::{array_for_iterations, split_at};
@@ -14,6 +14,8 @@ use crate::target::Target;
 
 /// So few rounds are never worth a dispatch of their own.
 const LEAST_ROUNDS: i32 = 256;
+/// How many loops of a nest may each run on the host. Each makes a copy of those within it.
+const MOST_LEVELS: u32 = 8;
 
 pub fn resume_long_loops(func: &mut Function, target: &Target) {
     for fork in outermost_forks(func, func.body) {
@@ -28,7 +30,7 @@ pub fn resume_long_loops(func: &mut Function, target: &Target) {
         if Ranges::at(func, fork).decide(func, is_long) != Some(false) {
             let long = duplicate(func, fork, |_| is_long);
             pass_results_in_cells(func, func[func[long].parent].owner.expect("a branch picks the version"));
-            resume_all(func, long, limit);
+            resume_all(func, long, limit, MOST_LEVELS);
         }
     }
 }
@@ -84,7 +86,7 @@ fn has_known_count(func: &Function, fork: InstId, inst: InstId) -> bool {
     func[inst].op == Op::For && is_known_to_host(func, func[inst].args[0], fork)
 }
 
-/// The first loop directly in the fork that may be long.
+/// The first loop that may be long, of those in the fork that stand in no other loop.
 fn next_loop(func: &Function, fork: InstId) -> Option<InstId> {
     let may_be_long = |inst: InstId| {
         let known = func.walk_insts(&[inst]).filter(|&inner| has_known_count(func, fork, inner));
@@ -93,11 +95,49 @@ fn next_loop(func: &Function, fork: InstId) -> Option<InstId> {
             .try_fold(1i128, |all, count| all.checked_mul(count?.max(1)));
         rounds.is_none_or(|rounds| rounds > LEAST_ROUNDS.into())
     };
-    func[func.body_of(fork)].insts.iter().copied().find(|&inst| has_known_count(func, fork, inst) && may_be_long(inst))
+    let outermost = outermost_loops(func, func.body_of(fork));
+    outermost.into_iter().find(|&inst| has_known_count(func, fork, inst) && may_be_long(inst))
 }
 
-fn resume_all(func: &mut Function, fork: InstId, limit: ValueId) {
+/// Makes `if c { a; for { b }; d }` into `if c { a }; for { if c { b } else { break } }; if c { d }`.
+fn lift_from_branch(func: &mut Function, inst: InstId) {
+    let (arm, body, place) = (func[inst].parent, func.body_of(inst), func.place_of(inst));
+    let branch = func[arm].owner.expect("the loop stands in a branch");
+    let mut rest = std::mem::take(&mut func[arm].insts);
+    let (arrays, before): (Vec<InstId>, Vec<InstId>) =
+        rest.drain(..place).partition(|&earlier| matches!(func[earlier].op, Op::Array(_)));
+    let mut used: FastSet<ValueId> = func.walk_insts(&rest).flat_map(|user| func.uses(user)).collect();
+    used.extend(func[arm].yields.iter().copied());
+    let results = before.iter().flat_map(|&earlier| func[earlier].results.iter().copied());
+    let live: Values = results.filter(|result| used.contains(result)).collect();
+    func.insert_before(branch, |b| {
+        let test = b.func[branch].args[0];
+        let is_taken = if arm == b.func.body_of(branch) { test } else { b.not(test) };
+        let run = |b: &mut Builder, insts: &[InstId], yields: &Values| {
+            insts.iter().for_each(|&inst| b.push(inst));
+            yields.clone()
+        };
+        arrays.iter().for_each(|&array| b.push(array));
+        let zeros = live.iter().map(|&value| b.int(b.func.ty(value), 0)).collect();
+        let mut map = ValueMap::default();
+        map.set_all(&live, &b.if_else(is_taken, |b| run(b, &before, &live), |_| zeros));
+        b.func.substitute(&rest, &map);
+        map.apply(&mut b.func[arm].yields);
+
+        let (round, Region { params, yields, .. }) = (std::mem::take(&mut b.func[body].insts), b.func[body].clone());
+        let stop = [&[b.bool(false)], &params[1..]].concat();
+        let mut inside = Builder { origin: b.origin.clone(), func: b.func, region: body };
+        b.func[body].yields = inside.if_else(is_taken, |b| run(b, &round, &yields), |_| stop.into());
+        b.push(inst);
+    });
+    func[arm].insts = rest.split_off(1);
+}
+
+fn resume_all(func: &mut Function, fork: InstId, limit: ValueId, levels: u32) {
     while let Some(inst) = next_loop(func, fork) {
+        while func[inst].parent != func.body_of(fork) {
+            lift_from_branch(func, inst);
+        }
         let place = func.place_of(inst);
         if !func[func.body_of(fork)].insts[..place].iter().all(|&before| func[before].op.is_pure()) {
             split_at(func, fork, place);
@@ -110,10 +150,11 @@ fn resume_all(func: &mut Function, fork: InstId, limit: ValueId) {
             let (runs, is_long) = (b.lt(zero, b.func[inst].args[0]), b.lt(limit, each));
             (each, b.and(runs, is_long))
         });
-        if func.is_counted(inst) && func.walk(func.body_of(inst)).any(|inner| has_known_count(func, alone, inner)) {
+        let is_nest = func.walk(func.body_of(inst)).any(|inner| has_known_count(func, alone, inner));
+        if is_nest && func.is_counted(inst) && levels > 1 {
             let by_round = duplicate(func, alone, |_| is_round_long);
             resume_loop(func, by_round, None);
-            resume_all(func, by_round, limit);
+            resume_all(func, by_round, limit, levels - 1);
         }
         let stretch = func.insert_before(alone, |b| {
             let stretch = b.div(limit, each);
