@@ -1,6 +1,6 @@
 //! Stages that can run as one kernel, and how much of each a patch of the results needs.
 
-use super::effects::all_accesses;
+use super::effects::{all_accesses, written_by};
 use super::stage::{Extent, Field, Stage, Tap};
 use crate::ir::*;
 
@@ -39,9 +39,21 @@ pub fn can_feed(producer: &Stage, array: ValueId, consumer: &Stage) -> bool {
 pub type Users = FastMap<ValueId, Vec<InstId>>;
 
 pub fn users(func: &Function) -> Users {
+    users_among(func, &func[func.body].insts)
+}
+
+/// As [`users`], but whole only for the temporaries that these forks write. It reads nothing before their declarations.
+pub fn users_of_temporaries(func: &Function, forks: &[InstId]) -> Users {
+    let temporaries = forks.iter().flat_map(|&fork| written_by(func, fork));
+    let temporaries = temporaries.filter(|&array| func.array(array).is_some_and(|decl| decl.storage == Storage::Local));
+    let declarations = temporaries.filter_map(|array| func.def_inst(array));
+    let starts = declarations.map(|inst| func.place_of(func.ancestors(inst).last().unwrap_or(inst)));
+    starts.min().map_or_else(Users::default, |start| users_among(func, &func[func.body].insts[start..]))
+}
+
+fn users_among(func: &Function, insts: &[InstId]) -> Users {
     let mut users = Users::default();
-    all_accesses(func, &func[func.body].insts)
-        .for_each(|access| users.entry(access.array).or_default().push(access.inst));
+    all_accesses(func, insts).for_each(|access| users.entry(access.array).or_default().push(access.inst));
     users
 }
 

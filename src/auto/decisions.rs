@@ -7,7 +7,7 @@ use crate::passes::Outcome;
 use crate::schedule::{Argument, Driver};
 use crate::source::Span;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Decision {
     /// Whether the loops were fused, or else kept apart.
     pub is_fused: bool,
@@ -19,7 +19,7 @@ pub struct Decision {
 
 #[derive(Default)]
 pub struct Decisions {
-    fused: Vec<Decision>,
+    fused: FastSet<Decision>,
     /// Why each array would pass from one kernel to another, if nothing later removes it.
     stored: FastMap<ValueId, Decision>,
 }
@@ -48,7 +48,7 @@ impl Decisions {
         };
         let decision = Decision { is_fused: true, loops: spans(driver.entry(), loops), text: text.into(), array: None };
         let made = driver.on_loops(name, arguments, loops)?;
-        self.fused.extend(Some(decision).filter(|decision| !self.fused.contains(decision)));
+        self.fused.insert(decision);
         Ok(made)
     }
 
@@ -69,7 +69,7 @@ impl Decisions {
             all_accesses(func, &[launch]).for_each(|access| _ = users.entry(access.array).or_default().insert(launch));
         }
         let is_shared = |array: &ValueId| users.get(array).is_some_and(|users| users.len() > 1);
-        let mut all = self.fused;
+        let mut all = Vec::from_iter(self.fused);
         all.extend(self.stored.into_iter().filter(|(array, _)| is_shared(array)).map(|(_, decision)| decision));
         all.dedup();
         all

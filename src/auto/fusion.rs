@@ -19,6 +19,9 @@ const TRIVIAL_COST: u32 = 4;
 const LIGHT_COST: u32 = 64;
 /// A fork of more instructions is bound by them and not by memory. The limit also keeps merging linear.
 const MAX_MERGED_COST: u32 = 4096;
+/// A fork at the end of a chain of so many merges waits for the next sweep. Long chains then merge as a tree, and not
+/// by taking in one fork after another, each of which would have all the earlier ones read again.
+const MERGES_A_SWEEP: u32 = 16;
 /// How many later forks are tried as partners of one, which keeps the search linear.
 const NEIGHBOURS: usize = 8;
 
@@ -56,8 +59,26 @@ pub fn forks_of(func: &Function, region: RegionId) -> Vec<InstId> {
 
 /// Moves each fork into its only consumer if their iterations pair up, or into all of them if it is cheap enough.
 pub fn merge_into_consumers(driver: &mut Driver, decisions: &mut Decisions, region: RegionId) -> Outcome {
-    let mut users = users(driver.entry());
-    for fork in forks_of(driver.entry(), region) {
+    let mut forks = forks_of(driver.entry(), region);
+    while !forks.is_empty() {
+        forks = sweep_into_consumers(driver, decisions, region, forks)?;
+    }
+    Ok(())
+}
+
+/// Gives the forks that must wait.
+fn sweep_into_consumers(
+    driver: &mut Driver,
+    decisions: &mut Decisions,
+    region: RegionId,
+    forks: Vec<InstId>,
+) -> Outcome<Vec<InstId>> {
+    let (mut users, mut merges, mut waiting) = (users(driver.entry()), SideTable::<InstId, u32>::default(), Vec::new());
+    for fork in forks {
+        if merges[fork] == MERGES_A_SWEEP {
+            waiting.push(fork);
+            continue;
+        }
         let func = driver.entry();
         let accesses = written_by(func, fork).into_iter().flat_map(|array| users[&array].iter().copied());
         let holder = |user: InstId| {
@@ -70,12 +91,13 @@ pub fn merge_into_consumers(driver: &mut Driver, decisions: &mut Decisions, regi
         }
         if let Some(consumer) = sole.filter(|&consumer| should_merge(func, fork, consumer)) {
             decisions.fuse(driver, "fork-fuse", &[], &[fork, consumer])?;
+            merges[consumer] = merges[consumer].max(merges[fork] + 1);
         } else if should_inline(func, fork, &users) {
             decisions.fuse(driver, "inline-stage", &[], &[fork])?;
             users = self::users(driver.entry());
         }
     }
-    Ok(())
+    Ok(waiting)
 }
 
 /// Merges all the forks that share a temporary of one iteration of an outer fork, where that does away with it.

@@ -69,20 +69,27 @@ impl<'a> Driver<'a> {
         let func = self.entry();
         let pick = |&inst: &InstId| Pick { root: Root::Function(func.name.clone()), path: path_to(func, inst) };
         let selection = loops.iter().map(pick).collect();
-        self.apply(Command { arguments: arguments.to_vec(), selection, ..Command::on_all(name) })
+        let parts = Vec::from_iter(Part::of(self.module, self.module.entry, loops.iter().copied().collect(), false));
+        self.apply_to(Command { arguments: arguments.to_vec(), selection, ..Command::on_all(name) }, &parts)
     }
 
     pub fn apply(&mut self, command: Command) -> Outcome<Vec<InstId>> {
-        let (entry, parts) = (table::find(command.name)?, selection::resolve(self.module, &command.selection)?);
+        let parts = selection::resolve(self.module, &command.selection)?;
+        self.apply_to(command, &parts)
+    }
+
+    /// `parts` are what the command's selection picks.
+    fn apply_to(&mut self, command: Command, parts: &[Part]) -> Outcome<Vec<InstId>> {
+        let entry = table::find(command.name)?;
         entry.check_arguments(&command.arguments)?;
         let may_stop_halfway = match entry.action {
             Action::Module(_) | Action::Function(_) | Action::EveryLoop(_) => false,
             Action::Loop(_) | Action::Fork(_) => command.selection.len() > 1,
-            Action::Loops(_) => command.selection.len() > 2,
+            Action::Loops(_) => command.selection.len() > 2 && !entry.refuses_at_once,
             Action::Each(..) | Action::EveryFork(_) => true,
         };
         let before = may_stop_halfway.then(|| self.module.clone());
-        let effect = self.run(entry, &command.arguments, &parts);
+        let effect = self.run(entry, &command.arguments, parts);
         let effect = effect.inspect_err(|_| before.into_iter().for_each(|before| *self.module = before))?;
         // A pass that finds nothing may still have renumbered what it looked at, so it is part of the record.
         if effect.changed || matches!(entry.action, Action::Function(_)) {

@@ -35,6 +35,16 @@ pub struct Part {
     pub is_whole: bool,
 }
 
+impl Part {
+    /// Gives nothing if nothing is selected.
+    pub fn of(module: &Module, function: FuncId, picked: FastSet<InstId>, is_whole: bool) -> Option<Part> {
+        let is_outermost =
+            |&inst: &InstId| !module.functions[function].ancestors(inst).any(|outer| picked.contains(&outer));
+        let insts = picked.iter().copied().filter(is_outermost).collect();
+        (is_whole || !picked.is_empty()).then_some(Part { function, insts, is_whole })
+    }
+}
+
 impl From<Root> for Pick {
     fn from(root: Root) -> Pick {
         Pick { root, path: Vec::new() }
@@ -48,7 +58,11 @@ pub fn resolve(module: &Module, picks: &[Pick]) -> Outcome<Vec<Part>> {
         let (mut insts, mut is_whole) = (FastSet::default(), false);
         for (Pick { root, path }, outcome) in picks.iter().zip(&mut outcomes) {
             let takes_all = *root == Root::All || *root == Root::Function(func.name.clone());
-            let picked = if takes_all { func[func.body].insts.clone() } else { matching(func, func.body, root) };
+            let mut matching = Vec::new();
+            if !takes_all {
+                add_matching(func, func.body, root, &mut matching);
+            }
+            let picked = if takes_all { &func[func.body].insts } else { &matching };
             if path.is_empty() {
                 is_whole |= takes_all;
                 insts.extend(picked);
@@ -58,31 +72,29 @@ pub fn resolve(module: &Module, picks: &[Pick]) -> Outcome<Vec<Part>> {
                 *outcome = outcome.take().filter(Result::is_ok).or(Some(nests));
             }
         }
-        let is_outermost = |&inst: &InstId| !func.ancestors(inst).any(|outer| insts.contains(&outer));
-        if is_whole || !insts.is_empty() {
-            parts.push(Part { function, insts: insts.iter().copied().filter(is_outermost).collect(), is_whole });
-        }
+        parts.extend(Part::of(module, function, insts, is_whole));
     }
     outcomes.into_iter().flatten().collect::<Outcome>().map(|()| parts)
 }
 
-/// The outermost instructions of a region that a function's name or a label picks. What is in a kernel is settled.
-fn matching(func: &Function, region: RegionId, root: &Root) -> Vec<InstId> {
+/// Adds the outermost instructions of a region that a function's name or a label picks. A kernel is settled.
+fn add_matching(func: &Function, region: RegionId, root: &Root, found: &mut Vec<InstId>) {
     let is_picked = |Origin { function, labels, .. }: &Origin| match root {
         Root::All => true,
         Root::Function(name) => function.as_ref().is_some_and(|names| names.split('+').any(|one| one == &**name)),
         Root::Label(label) => labels.contains(label),
     };
-    let within = |&inst: &InstId| match func[inst].op {
-        _ if is_picked(&func[inst].origin) => vec![inst],
-        Op::Kernel(_) => Vec::new(),
-        _ => func[inst].regions.iter().flat_map(|&inner| matching(func, inner, root)).collect(),
-    };
-    func[region].insts.iter().flat_map(within).collect()
+    for &inst in &func[region].insts {
+        match func[inst].op {
+            _ if is_picked(&func[inst].origin) => found.push(inst),
+            Op::Kernel(_) => {}
+            _ => func[inst].regions.iter().for_each(|&inner| add_matching(func, inner, root, found)),
+        }
+    }
 }
 
 /// A path from a function starts among its nests, and one from a label starts inside each loop that has it.
-fn follow(func: &Function, picked: Vec<InstId>, starts_inside: bool, path: &[usize]) -> Outcome<Vec<InstId>> {
+fn follow(func: &Function, picked: &[InstId], starts_inside: bool, path: &[usize]) -> Outcome<Vec<InstId>> {
     let nth = |insts: &[InstId], place: usize| {
         let nests = outermost_among(func, insts, &Op::is_loop);
         let missing = format!("there is no loop nest {place} there: they count from 0, and there are {}", nests.len());
@@ -92,9 +104,9 @@ fn follow(func: &Function, picked: Vec<InstId>, starts_inside: bool, path: &[usi
         path.iter().try_fold(nest, |outer, &place| nth(&func[func.body_of(outer)].insts, place))
     };
     if starts_inside {
-        return outermost_among(func, &picked, &Op::is_loop).into_iter().map(|nest| descend(nest, path)).collect();
+        return outermost_among(func, picked, &Op::is_loop).into_iter().map(|nest| descend(nest, path)).collect();
     }
-    Ok(vec![descend(nth(&picked, path[0])?, &path[1..])?])
+    Ok(vec![descend(nth(picked, path[0])?, &path[1..])?])
 }
 
 /// The path that picks a loop from its function.

@@ -52,15 +52,18 @@ impl Linear {
 
     /// `self + factor * other`. Both must be tame, and the factor at most 2^30.
     pub fn plus_scaled(&self, factor: i64, other: &Linear) -> Linear {
-        let mut sum = Linear { constant: self.constant + i128::from(factor) * other.constant, ..self.clone() };
+        let (mut terms, mut ours) = (SmallVec::new(), self.terms.iter().copied().peekable());
         for &(atom, coefficient) in &other.terms {
-            match sum.terms.binary_search_by_key(&atom, |term| term.0) {
-                Ok(place) => sum.terms[place].1 += factor * coefficient,
-                Err(place) => sum.terms.insert(place, (atom, factor * coefficient)),
+            while let Some(term) = ours.next_if(|term| term.0 < atom) {
+                terms.push(term);
+            }
+            let sum = ours.next_if(|term| term.0 == atom).map_or(0, |term| term.1) + factor * coefficient;
+            if sum != 0 {
+                terms.push((atom, sum));
             }
         }
-        sum.terms.retain(|term| term.1 != 0);
-        sum
+        ours.for_each(|term| terms.push(term));
+        Linear { terms, constant: self.constant + i128::from(factor) * other.constant }
     }
 
     pub fn scaled(&self, factor: i64) -> Linear {

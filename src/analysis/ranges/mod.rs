@@ -303,9 +303,14 @@ fn used_values(func: &Function, path: &[InstId]) -> FastSet<ValueId> {
 
 /// The `bool`s whose values follow from this one's, itself included.
 pub fn implied_tests(func: &Function, test: ValueId, truth: bool) -> Vec<(ValueId, bool)> {
+    nearest_implied_tests(func, test, truth, 128)
+}
+
+/// As [`implied_tests`], until there are at least `enough`.
+fn nearest_implied_tests(func: &Function, test: ValueId, truth: bool, enough: usize) -> Vec<(ValueId, bool)> {
     let mut implied = vec![(test, truth)];
     for next in 0..64 {
-        let Some(&(test, truth)) = implied.get(next) else { break };
+        let Some(&(test, truth)) = implied.get(next).filter(|_| implied.len() < enough) else { break };
         match (func.def_op(test), func.choice(test)) {
             (Some((Op::Unary(Unary::Not), &[x])), _) => implied.push((x, !truth)),
             (Some((Op::Binary(op), &[a, b])), _) if *op == if truth { Binary::And } else { Binary::Or } => {

@@ -4,13 +4,15 @@ use tine_vulkan::plan::{EXCESSIVE_LENGTH, Expr, MAX_LENGTH, Operator, UNDEFINED_
 
 use super::floats::truncated;
 use super::solver::multiply;
-use super::{Atom, Interval, Known, Linear, Ranges, implied_tests};
+use super::{Atom, Interval, Known, Linear, Ranges, nearest_implied_tests};
 use crate::ir::*;
 
 /// How far a question about one value is followed through values that nothing has asked about yet.
 const MAX_RECURSION: u32 = 48;
 /// Every sum is tested for overflow, and the proofs that exist are short.
 const OVERFLOW_EFFORT: u32 = 24;
+/// How many of the tests that hold on one side of a choice are kept with that side's value.
+const TESTS_OF_A_CASE: usize = 8;
 
 /// An exact result before it wraps. The sum is lacking where none describes it.
 type Exact = (Option<Linear>, Interval);
@@ -150,7 +152,7 @@ impl Ranges {
 
     fn exact_choice(&mut self, func: &Function, value: ValueId, [test, a, b]: [ValueId; 3]) -> Exact {
         let arms = [(a, true), (b, false)].map(|(arm, truth)| {
-            let tests = implied_tests(func, test, truth).into_iter().take(8);
+            let tests = nearest_implied_tests(func, test, truth, TESTS_OF_A_CASE).into_iter().take(TESTS_OF_A_CASE);
             (
                 self.known(func, arm),
                 tests.flat_map(|(test, truth)| self.facts_of(func, test, truth)).collect::<Vec<_>>(),

@@ -4,7 +4,7 @@ use crate::analysis::effects::all_accesses;
 use crate::analysis::nests::is_settled;
 use crate::analysis::slice::Slice;
 use crate::analysis::stage::{Axis, Field, whole_stores};
-use crate::analysis::stage_graph::{Users, users};
+use crate::analysis::stage_graph::{Users, users_of_temporaries};
 use crate::ir::*;
 use crate::passes::{Outcome, refusal};
 
@@ -40,7 +40,7 @@ pub fn inlinable_loads(func: &Function, fork: InstId, users: &Users) -> Option<V
 }
 
 pub fn inline_stage(func: &mut Function, fork: InstId) -> Outcome {
-    let loads = inlinable_loads(func, fork, &users(func));
+    let loads = inlinable_loads(func, fork, &users_of_temporaries(func, &[fork]));
     let loads = loads.ok_or_else(|| refusal(func, fork, "its elements cannot be computed where they are loaded"))?;
     let body = func.body_of(fork);
     for (load, store, field) in loads {

@@ -6,20 +6,40 @@ use crate::ir::*;
 /// The most instructions that inlining may give one function.
 pub const MAX_INSTRUCTIONS: usize = 1 << 20;
 
+/// A function with a longer chain of calls below it keeps them until it is itself inlined. Each link of the chain would
+/// otherwise hold a copy of all the rest.
+const MAX_FLATTENED_HEIGHT: u32 = 16;
+
 /// Leaves the entry, with no call in it, as the module's only function.
 ///
-/// `prepare` is run on each function that is called, once its own calls are gone, so that less is copied.
+/// `prepare` is run on each function that is called, mostly once its own calls are gone, so that less is copied.
 pub fn inline_all(module: &mut Module, prepare: impl Fn(&mut Function)) -> Result<(), Diagnostic> {
-    let order = callees_first(module);
+    let (order, mut heights) = (callees_first(module), SideTable::<FuncId, u32>::default());
     refuse_excess(module, &order)?;
     for id in order {
-        inline_calls(module, id, |_, _| true);
-        if id != module.entry {
-            prepare(&mut module.functions[id]);
+        let mut func = std::mem::replace(&mut module.functions[id], Function::new(""));
+        heights[id] = calls(&func).map(|(_, callee)| heights[callee] + 1).max().unwrap_or(0);
+        if id == module.entry || heights[id] <= MAX_FLATTENED_HEIGHT {
+            let body = func.body;
+            flatten(&mut func, body, module);
         }
+        if id != module.entry {
+            prepare(&mut func);
+        }
+        module.functions[id] = func;
     }
     delete_uncalled(module);
     Ok(())
+}
+
+/// Inlines the calls in a region, and those that they bring with them.
+fn flatten(func: &mut Function, region: RegionId, module: &Module) {
+    func.rewrite_region(region, |b, inst| {
+        let Op::Call(callee) = b.func[inst].op else { return None };
+        let copy = b.region(&[], |b, _| splice_call(b, inst, &module.functions[callee]));
+        flatten(b.func, copy, module);
+        Some(b.adopt(copy, &[]))
+    });
 }
 
 /// Inlines the calls of one function that `chosen` picks.
@@ -27,15 +47,18 @@ pub fn inline_calls(module: &mut Module, caller: FuncId, chosen: impl Fn(&Functi
     let mut func = std::mem::replace(&mut module.functions[caller], Function::new(""));
     let changed = func.rewrite(|b, inst| {
         let Op::Call(callee) = b.func[inst].op else { return None };
-        chosen(b.func, inst).then(|| {
-            let (callee, args) = (&module.functions[callee], b.func[inst].args.clone());
-            let (scalars, arrays) = args.split_at(callee[callee.body].params.len());
-            splice_function(b, callee, scalars, arrays);
-            Values::new()
-        })
+        chosen(b.func, inst).then(|| splice_call(b, inst, &module.functions[callee]))
     });
     module.functions[caller] = func;
     changed
+}
+
+/// Gives the results of the call, of which there are none.
+fn splice_call(b: &mut Builder, call: InstId, callee: &Function) -> Values {
+    let args = b.func[call].args.clone();
+    let (scalars, arrays) = args.split_at(callee[callee.body].params.len());
+    splice_function(b, callee, scalars, arrays);
+    Values::new()
 }
 
 /// Appends a copy of a function's body. Its outermost instructions gain the labels of the builder's origin.

@@ -9,7 +9,7 @@ use super::strips::Strips;
 use super::tiles::{Rect, Tiles};
 use crate::analysis::nests::{as_fork, is_in_fork};
 use crate::analysis::stage::Stage;
-use crate::analysis::stage_graph::{StageGraph, users};
+use crate::analysis::stage_graph::{StageGraph, users_of_temporaries};
 use crate::diagnostic::Diagnostic;
 use crate::ir::*;
 use crate::passes::forks::fission::split_off_reduce;
@@ -40,7 +40,8 @@ pub fn with_graph<T>(
     };
     let stages: Vec<Stage> = forks.iter().map(stage).collect::<Outcome<_>>()?;
     gather::plan(func, forks)?;
-    let graph = StageGraph::new(func, stages.iter().collect(), &users(func)).filter(|_| !is_in_fork(func, last));
+    let graph = StageGraph::new(func, stages.iter().collect(), &users_of_temporaries(func, forks))
+        .filter(|_| !is_in_fork(func, last));
     let graph =
         graph.ok_or_else(|| refusal(func, last, "the stages do not read each other only near their own positions"))?;
     fuse(func, &graph)

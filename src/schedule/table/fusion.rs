@@ -30,9 +30,9 @@ pub const COMMANDS: &[Entry] = &[
         Action::Loops(|func, forks, call| {
             let shape = StripShape { columns: 1 << call.int(0).ilog2(), keeps_neighbours: call.bool(1), rows: call.int(2) };
             shapes::stencil::fuse_stencils(func, forks, Some(shape), call.target).map(Vec::from_iter)
-        })).after_inlining(),
+        })).after_inlining().refusing_at_once(),
     command("fuse-bands", &[], "Makes one kernel of separable stencil stages, in which whole groups slide down the rows.",
-        Action::Loops(|func, forks, call| shapes::bands::fuse_bands(func, forks, call.target).map(|()| Vec::new()))).after_inlining(),
+        Action::Loops(|func, forks, call| shapes::bands::fuse_bands(func, forks, call.target).map(|()| Vec::new()))).after_inlining().refusing_at_once(),
     command("fuse-tiles", &[], "Makes one fork of stencil stages, in which each group runs them on a tile in shared memory.",
-        Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))).after_inlining(),
+        Action::Loops(|func, forks, call| shapes::stencil::fuse_stencils(func, forks, None, call.target).map(Vec::from_iter))).after_inlining().refusing_at_once(),
 ];

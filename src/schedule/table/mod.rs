@@ -26,6 +26,8 @@ pub struct Entry {
     pub needs: Needs,
     /// Whether a command for forks may be given only sequential loops.
     pub(super) accepts_loops: bool,
+    /// Whether a `Loops` action is refused, if at all, before it changes anything.
+    pub(super) refuses_at_once: bool,
     /// The names of the loops that it gives, unless they are numbered.
     fields: &'static [&'static str],
 }
@@ -138,6 +140,10 @@ impl Entry {
         Entry { accepts_loops: true, ..self }
     }
 
+    const fn refusing_at_once(self) -> Entry {
+        Entry { refuses_at_once: true, ..self }
+    }
+
     const fn giving(self, fields: &'static [&'static str]) -> Entry {
         Entry { fields, ..self }
     }
@@ -164,7 +170,16 @@ pub fn find(name: &str) -> Outcome<&'static Entry> {
 }
 
 const fn command(name: &'static str, params: &'static [Param], summary: &'static str, action: Action) -> Entry {
-    Entry { name, params, summary, action, needs: Needs::NoCalls, accepts_loops: false, fields: &[] }
+    Entry {
+        name,
+        params,
+        summary,
+        action,
+        needs: Needs::NoCalls,
+        accepts_loops: false,
+        refuses_at_once: false,
+        fields: &[],
+    }
 }
 
 const MANY: i32 = i32::MAX;
