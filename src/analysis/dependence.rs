@@ -1,7 +1,7 @@
 //! Whether two rounds of a loop may touch one element.
 //!
 //! Two accesses are apart if along some axis they never overlap, or if both advance by one stride a round and what else
-//! their indices hold spans less than that stride.
+//! their indices hold spans less than that stride. So are those to the two colours of a chequerboard.
 
 use super::effects::{Access, Mode, accesses, written_by};
 use super::ranges::{Atom, AtomId, Linear, Ranges, Solver, implied_tests};
@@ -28,6 +28,14 @@ struct Axis {
 struct Footprint<'f> {
     access: Access<'f>,
     axes: Vec<Axis>,
+    colour: Option<Colour>,
+}
+
+/// The sum of an access's indices, modulo 2, as terms that do not change within the loop.
+struct Colour {
+    /// A test of another sum's parity that holds where the access runs. That sum is subtracted.
+    guard: Option<(ValueId, bool)>,
+    sum: Linear,
 }
 
 /// One conflict for each array that has any between different values of `index`, over a whole run of `scope`.
@@ -44,13 +52,17 @@ pub fn conflicts(func: &Function, scope: InstId, index: ValueId) -> Vec<Conflict
     ranges.walk(func, func.body_of(scope), &mut |ranges, inst| {
         for access in accesses(func, inst).into_iter().filter(|access| written.contains(&access.array)) {
             let axes = access.indices.iter().map(|&at| axis(func, ranges, scope, index, at)).collect();
-            footprints.entry(access.array).or_default().push(Footprint { access, axes });
+            let colour = colour(func, ranges, scope, &access);
+            footprints.entry(access.array).or_default().push(Footprint { access, axes, colour });
         }
     });
     let conflict = |(&array, all): (&ValueId, &Vec<Footprint>)| {
         let writes = all.iter().filter(|footprint| footprint.access.mode.writes());
         let (write, other) = writes.flat_map(|write| all.iter().map(move |other| (write, other))).find(|(a, b)| {
             !a.axes.iter().zip(&b.axes).any(|(a, b)| are_apart(&mut ranges.solver, a, b))
+                && !a.colour.as_ref().zip(b.colour.as_ref()).is_some_and(|(a, b)| {
+                    a.guard == b.guard && a.sum.terms == b.sum.terms && (a.sum.constant - b.sum.constant) % 2 != 0
+                })
                 && !share_distinct_index(func, scope, index, &a.access, &b.access)
         })?;
         Some(Conflict { array, write: write.access.inst, other: other.access.inst })
@@ -74,6 +86,36 @@ fn axis(func: &Function, ranges: &mut Ranges, scope: InstId, index: ValueId, at:
     }
     let mut bounds = |sum: &Linear| ranges.solver.bound(sum, true, &stays).zip(ranges.solver.bound(sum, false, &stays));
     Axis { stride, rest: bounds(&rest), whole: bounds(&sum) }
+}
+
+fn colour(func: &Function, ranges: &mut Ranges, scope: InstId, access: &Access) -> Option<Colour> {
+    (access.indices.len() == func.shape(access.array).len()).then_some(())?;
+    let mut branches =
+        std::iter::once(access.inst).chain(func.ancestors(access.inst)).take_while(|&inst| inst != scope);
+    let guard = branches.find_map(|inst| {
+        let branch = func[func[inst].parent].owner.filter(|&owner| func[owner].op == Op::If)?;
+        let tests = implied_tests(func, func[branch].args[0], func[inst].parent == func[branch].regions[0]);
+        tests.into_iter().find_map(|(test, truth)| Some(((test, truth), tested_parity(func, scope, test, truth)?)))
+    });
+    let mut sum = Linear::default();
+    for value in access.indices.iter().copied().chain(guard.map(|guard| guard.1)) {
+        sum = Some(&sum + &ranges.sum(func, value)).filter(Linear::is_tame)?;
+    }
+    sum.terms.retain(|term| term.1 % 2 != 0);
+    sum.terms.iter_mut().for_each(|term| term.1 = 1);
+    let stays = sum.terms.iter().all(|term| is_invariant(func, &ranges.solver, scope, term.0));
+    stays.then_some(Colour { guard: guard.map(|guard| guard.0), sum })
+}
+
+/// The value whose parity is the same in all rounds in which this test has this outcome.
+fn tested_parity(func: &Function, scope: InstId, test: ValueId, truth: bool) -> Option<ValueId> {
+    let (&Op::Compare(op), &[a, b]) = func.def_op(test)? else { return None };
+    (op == if truth { Compare::Eq } else { Compare::Ne }).then_some(())?;
+    [(a, b), (b, a)].into_iter().find_map(|(parity, wanted)| {
+        let (&Op::Binary(op), &[value, by]) = func.def_op(parity)? else { return None };
+        let is_parity = matches!((op, func.as_int(by)), (Binary::Rem, Some(2)) | (Binary::And, Some(1)));
+        (is_parity && !func.is_defined_in(wanted, scope)).then_some(value)
+    })
 }
 
 fn is_invariant(func: &Function, solver: &Solver, scope: InstId, atom: AtomId) -> bool {

@@ -3,8 +3,11 @@
 pub mod dependence;
 pub mod effects;
 pub mod host;
+pub mod margins;
 pub mod nests;
+pub mod probe;
 pub mod ranges;
+pub mod reach;
 pub mod reduction;
 pub mod separable;
 pub mod slice;

@@ -41,7 +41,7 @@ impl Separable {
         let (mut ranges, mut loads) = (Ranges::at(func, stage.fork), Vec::new());
         ranges.enter(func, body);
         ranges.walk(func, body, &mut |ranges, inst| {
-            if func[inst].op == Op::Load && slice.has_inst(inst) && stage.reach.contains_key(&func[inst].args[0]) {
+            if func[inst].op == Op::Load && slice.has_inst(inst) && stage.reach.is_near(func[inst].args[0]) {
                 loads.push(read(func, ranges, stage, inst).map(|(field, direction)| (inst, field, direction)));
             }
         });
@@ -70,9 +70,8 @@ fn channels_of(func: &Function, field: &Field) -> Option<i32> {
 fn read(func: &Function, ranges: &mut Ranges, stage: &Stage, load: InstId) -> Option<(Field, Direction)> {
     let (args, own, rank) = (&func[load].args, &func[func.body_of(stage.fork)].params, stage.counts.len());
     let fits = |(axis, &index): (&Axis, &ValueId)| !matches!(*axis, Axis::Const(channel) if func.as_int(index) != Some(channel.into()));
-    let taps = || {
-        stage.taps.iter().filter(|tap| tap.field.array == args[0] && tap.field.axes.iter().zip(&args[1..]).all(fits))
-    };
+    let taps =
+        || stage.all_taps().filter(|tap| tap.field.array == args[0] && tap.field.axes.iter().zip(&args[1..]).all(fits));
     let field = taps().next()?.field.clone();
     let [row, column] = [rank - 2, rank - 1].map(|place| args[1 + field.axis_of(place)]);
     let is_as_large = (0..rank).all(|place| func.shape(args[0])[field.axis_of(place)] == stage.counts[place]);
@@ -116,7 +115,7 @@ impl Twins<'_> {
         let alike = self.known.contains(&(first, other))
             || match (func.choice(first), func.choice(other), func.def_op(first), func.def_op(other)) {
                 (Some(ours), Some(theirs), ..) => self.all_alike(&ours, &theirs),
-                (.., Some((Op::Load, ours)), Some((Op::Load, theirs))) if self.stage.reach.contains_key(&ours[0]) => {
+                (.., Some((Op::Load, ours)), Some((Op::Load, theirs))) if self.stage.reach.is_near(ours[0]) => {
                     let ends =
                         [ours, theirs, func.shape(ours[0])].map(|list| list.last().and_then(|&last| func.as_int(last)));
                     ours[..ours.len() - 1] == theirs[..theirs.len() - 1]

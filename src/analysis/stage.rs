@@ -10,12 +10,16 @@ use smallvec::SmallVec;
 use super::effects::{Mode, all_accesses, const_count};
 use super::nests::{as_fork, counts};
 use super::ranges::{Atom, Ranges, walk_with_ranges};
+use super::reach::Reach;
 use super::separable::Separable;
 use crate::ir::*;
 use crate::passes::scalar::{clean_up, dce};
 
 /// The farthest that a tap may lie from its stage's position.
 const MAX_OFFSET: i32 = 64;
+
+/// A shorter line is not worth a shape.
+const LEAST_LINE: i128 = 1024;
 
 /// The least and the greatest offset, both included, down the rows and along them.
 pub type Extent = [(i32, i32); 2];
@@ -40,7 +44,7 @@ pub struct Tap {
     pub offset: [i32; 2],
 }
 
-/// The last two dimensions of its fork are rows and columns, and any others count separate images.
+/// The last two dimensions of its fork are rows and columns, and any others count separate images. It may also be a line.
 pub struct Stage {
     pub fork: InstId,
     pub counts: Values,
@@ -50,8 +54,7 @@ pub struct Stage {
     pub margin: [i32; 2],
     /// The arrays that the interior reads in other ways than by taps.
     pub gathered: FastSet<ValueId>,
-    /// The arrays that it reads only near its position, even at the borders.
-    pub reach: FastMap<ValueId, Extent>,
+    pub reach: Reach,
     /// By [`Op::cost`], of the interior.
     pub cost: u32,
     /// How many values from outside the fork it uses, such as weights.
@@ -86,8 +89,26 @@ impl Field {
         self.axes.iter().position(|&axis| axis == Axis::Index(place)).expect("a field has every index")
     }
 
+    /// Whether the two are channels of one array.
+    pub fn is_sibling(&self, other: &Field) -> bool {
+        let is_alike = |pair: (&Axis, &Axis)| matches!(pair, (Axis::Const(_), Axis::Const(_))) || pair.0 == pair.1;
+        self.array == other.array && self.axes.iter().zip(&other.axes).all(is_alike)
+    }
+
+    /// How many channels its array has, if that is a constant and it is one of them.
+    pub fn channels(&self, func: &Function) -> Option<usize> {
+        let count = |(axis, &length): (&Axis, &ValueId)| match *axis {
+            Axis::Const(index) => func.as_int(length).filter(|&length| (0..length).contains(&index.into())),
+            Axis::Index(_) => Some(1),
+        };
+        self.axes
+            .iter()
+            .zip(func.shape(self.array))
+            .try_fold(1usize, |all, axis| all.checked_mul(count(axis)? as usize))
+    }
+
     /// Whether it has each of so many indices once, in their order.
-    fn spans(&self, rank: usize) -> bool {
+    pub fn spans(&self, rank: usize) -> bool {
         self.axes.iter().filter_map(|&axis| if let Axis::Index(place) = axis { Some(place) } else { None }).eq(0..rank)
     }
 }
@@ -110,23 +131,14 @@ pub fn whole_stores(func: &Function, fork: InstId) -> Option<Vec<(InstId, Field)
     }
     let mut ranges = None;
     for (_, field) in &stores {
-        let mut channels = 1;
-        for (axis, &length) in field.axes.iter().zip(func.shape(field.array)) {
-            match *axis {
-                Axis::Const(index) => {
-                    channels *= func.as_int(length).filter(|&length| (0..length).contains(&index.into()))?
-                }
-                Axis::Index(place) if counts[place] == length => {}
-                Axis::Index(place) => {
-                    let ranges = ranges.get_or_insert_with(|| Ranges::at(func, fork));
-                    (ranges.sum(func, counts[place]) == ranges.sum(func, length)).then_some(())?;
-                }
+        for (place, &count) in counts.iter().enumerate() {
+            let length = func.shape(field.array)[field.axis_of(place)];
+            if count != length {
+                let ranges = ranges.get_or_insert_with(|| Ranges::at(func, fork));
+                (ranges.sum(func, count) == ranges.sum(func, length)).then_some(())?;
             }
         }
-        let is_sibling = |other: &Field| {
-            other.array == field.array && (0..counts.len()).all(|at| other.axis_of(at) == field.axis_of(at))
-        };
-        (stores.iter().filter(|store| is_sibling(&store.1)).count() as i128 == channels).then_some(())?;
+        (stores.iter().filter(|store| store.1.is_sibling(field)).count() == field.channels(func)?).then_some(())?;
     }
     Some(stores)
 }
@@ -141,7 +153,9 @@ impl Stage {
             op => op.is_pure() || matches!(op, Op::Load | Op::Store | Op::If),
         };
         let mut reads = all_accesses(func, &[fork]).filter(|access| access.mode == Mode::Read);
-        if counts.len() < 2
+        let is_short_line = matches!(counts[..], [count] if func.as_int(count).is_some_and(|count| count < LEAST_LINE));
+        if counts.is_empty()
+            || is_short_line
             || as_fork(func, fork)?.mapping != Mapping::Undecided
             || !func.walk(func.body_of(fork)).all(is_simple)
             || reads.any(|read| stores.iter().any(|store| store.1.array == read.array))
@@ -150,12 +164,12 @@ impl Stage {
         }
         let far = Stage::within(func, fork, &stores, [MAX_OFFSET; 2]);
         let farthest = [0, 1].map(|axis| far.taps.iter().map(|tap| tap.offset[axis].abs()).max().unwrap_or(0));
-        let margins = [farthest, farthest.map(|offset| 2 * offset + 1)]
+        let margins = [farthest, farthest.map(|offset| 2 * offset + 1), farthest.map(|offset| 2 * offset + 8)]
             .into_iter()
             .filter(|margin| margin[0].max(margin[1]) < MAX_OFFSET);
         let mut near = margins.map(|margin| Stage::within(func, fork, &stores, margin));
         let mut stage = near.find(|near| near.taps.len() == far.taps.len() && near.cost <= far.cost).unwrap_or(far);
-        stage.reach = stage.find_reach(func);
+        stage.reach = Reach::of(func, &stage);
         Some(stage)
     }
 
@@ -166,14 +180,16 @@ impl Stage {
         let cost = own.map(|inst| interior.func[inst].op.cost()).sum::<u32>();
         let (fields, cost) =
             (stores.iter().map(|store| store.1.clone()).collect(), cost - interior.outputs.len() as u32);
+        let counts = counts(func, fork);
+        let margin = [if counts.len() == 1 { 0 } else { margin[0] }, margin[1]];
         Stage {
             fork,
-            counts: counts(func, fork),
+            counts,
             fields,
             taps,
             margin,
             gathered,
-            reach: FastMap::default(),
+            reach: Reach::default(),
             cost,
             invariants: func.free_values(fork).len() as u32,
             interior,
@@ -181,41 +197,40 @@ impl Stage {
         }
     }
 
-    /// Tries the span of the taps with the position itself, which suits clamps and guards, and then one for mirrors.
-    fn find_reach(&self, func: &Function) -> FastMap<ValueId, Extent> {
-        let mut tried: FastMap<ValueId, (&Field, [Extent; 2], [bool; 2])> = FastMap::default();
-        for tap in self.taps.iter().filter(|tap| !self.gathered.contains(&tap.field.array)) {
-            let (_, [tight, mirrored], _) =
-                tried.entry(tap.field.array).or_insert((&tap.field, [[(0, 0); 2]; 2], [true; 2]));
-            for axis in 0..2 {
-                tight[axis] = (tight[axis].0.min(tap.offset[axis]), tight[axis].1.max(tap.offset[axis]));
-                mirrored[axis] = (tight[axis].0.min(-tight[axis].1), tight[axis].1.max(-tight[axis].0));
-            }
-        }
-        let (body, rank) = (func.body_of(self.fork), self.counts.len());
-        let mut ranges = Ranges::at(func, self.fork);
-        ranges.enter(func, body);
-        ranges.walk(func, body, &mut |ranges, inst| {
-            let Some((field, extents, hold)) =
-                (func[inst].op == Op::Load).then(|| tried.get_mut(&func[inst].args[0])).flatten()
-            else {
-                return;
-            };
-            for (extent, holds) in extents.iter().zip(hold) {
-                *holds = *holds
-                    && (0..rank).all(|place| {
-                        let (index, own) = (func[inst].args[1 + field.axis_of(place)], func[body].params[place]);
-                        let (low, high) = (place + 2).checked_sub(rank).map_or((0, 0), |axis| extent[axis]);
-                        index == own
-                            || ranges.ordered(func, own, index, low.into())
-                                && ranges.ordered(func, index, own, (-high).into())
-                    });
-            }
-        });
-        tried
-            .into_iter()
-            .filter_map(|(array, (_, extents, hold))| Some((array, extents[hold.iter().position(|&holds| holds)?])))
-            .collect()
+    /// The counts of the dimensions that count separate images.
+    pub fn images(&self) -> &[ValueId] {
+        &self.counts[..self.counts.len().saturating_sub(2)]
+    }
+
+    /// Whether it has one dimension, which is then the columns of a single row.
+    pub fn is_line(&self) -> bool {
+        self.counts.len() == 1
+    }
+
+    /// 0 if the index at this place is the row, and 1 if it is the column.
+    pub fn plane_axis(&self, place: usize) -> Option<usize> {
+        (place + 2).checked_sub(self.counts.len())
+    }
+
+    /// The row and the column among one value for each dimension. A line has `row` for the first.
+    pub fn plane(&self, row: ValueId, of_place: impl Fn(usize) -> ValueId) -> [ValueId; 2] {
+        let rank = self.counts.len();
+        [rank.checked_sub(2).map_or(row, &of_place), of_place(rank - 1)]
+    }
+
+    /// Its rows and columns.
+    pub fn domain(&self, b: &mut Builder) -> [ValueId; 2] {
+        self.plane(b.i32(1), |place| self.counts[place])
+    }
+
+    /// The fork's indices at a row and a column of an image.
+    pub fn position(&self, image: &[ValueId], at: [ValueId; 2]) -> Values {
+        image.iter().chain(&at[usize::from(self.is_line())..]).copied().collect()
+    }
+
+    /// Its taps, and those that it has only at the borders.
+    pub fn all_taps(&self) -> impl Iterator<Item = &Tap> {
+        self.taps.iter().chain(&self.reach.border_taps)
     }
 
     pub fn separable(&self, func: &Function, by_channel: bool) -> Option<&Separable> {
@@ -250,8 +265,14 @@ impl Interior {
         for value in sizes.chain(counts(original, fork)).chain(original.free_values(fork)) {
             import_value(&mut b, original, value, &mut map, &mut originals);
         }
+        let mut ranges = Ranges::at(original, fork);
+        for &size in &original[original.body].params[..original.size_count] {
+            let is_within = b.compare_const(Compare::Le, map.get(size), ranges.interval(original, size).1);
+            b.effect(Op::Check(Check::Assert("size".into())), &[is_within]);
+        }
         let indices: Values = original[body].params.iter().map(|_| b.func.add_param(region, Scalar::I32)).collect();
-        let margins = std::iter::repeat_n(0, indices.len() - 2).chain(margin);
+        let margins =
+            (0..indices.len()).map(|place| (place + 2).checked_sub(indices.len()).map_or(0, |axis| margin[axis]));
         for ((&index, count), margin) in indices.iter().zip(counts(original, fork)).zip(margins) {
             let (zero, first) = (b.i32(0), b.i32(margin));
             let end = b.sub(map.get(count), first);

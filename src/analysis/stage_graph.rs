@@ -13,6 +13,8 @@ pub struct StageGraph<'s> {
     pub kept: FastSet<ValueId>,
     /// Whether each stage has a kept array or a reduce.
     pub is_root: Vec<bool>,
+    /// Whether a stage reads another across a border that wraps around. All then have the same counts.
+    pub is_periodic: bool,
 }
 
 pub fn hull(a: Extent, b: Extent) -> Extent {
@@ -27,12 +29,15 @@ pub const POINT: Extent = [(0, 0); 2];
 
 /// Whether a stage reads an array only near its own position, and as the fields that its producer writes.
 pub fn can_feed(producer: &Stage, array: ValueId, consumer: &Stage) -> bool {
-    let images = producer.counts.len() - 2;
-    let mut taps = consumer.taps.iter().filter(|tap| tap.field.array == array);
-    consumer.reach.contains_key(&array)
-        && consumer.counts.len() == producer.counts.len()
-        && consumer.counts[..images] == producer.counts[..images]
+    let mut taps = consumer.all_taps().filter(|tap| tap.field.array == array);
+    consumer.reach.extents.contains_key(&array)
+        && are_alike(producer, consumer)
+        && (consumer.reach.is_near(array) || consumer.counts == producer.counts)
         && taps.all(|tap| producer.fields.contains(&tap.field))
+}
+
+fn are_alike(a: &Stage, b: &Stage) -> bool {
+    a.counts.len() == b.counts.len() && a.images() == b.images()
 }
 
 /// The instructions that access each array.
@@ -61,8 +66,7 @@ impl<'s> StageGraph<'s> {
     pub fn new(func: &Function, stages: Vec<&'s Stage>, users: &Users) -> Option<StageGraph<'s>> {
         let (first, mut producers) = (stages.first()?, FastMap::default());
         for (place, stage) in stages.iter().enumerate() {
-            let images = |stage: &Stage| stage.counts[..stage.counts.len() - 2].to_vec();
-            (images(stage) == images(first)).then_some(())?;
+            are_alike(stage, first).then_some(())?;
             for field in &stage.fields {
                 (*producers.entry(field.array).or_insert(place) == place).then_some(())?;
             }
@@ -84,7 +88,10 @@ impl<'s> StageGraph<'s> {
             !func[stage.fork].results.is_empty() || stage.fields.iter().any(|field| kept.contains(&field.array))
         };
         let is_root: Vec<bool> = stages.iter().map(is_root).collect();
-        is_root.contains(&true).then_some(StageGraph { stages, producers, kept, is_root })
+        let is_periodic =
+            stages.iter().flat_map(|stage| &stage.reach.periodic).any(|array| producers.contains_key(array));
+        (!is_periodic || stages.iter().all(|stage| stage.counts == first.counts)).then_some(())?;
+        is_root.contains(&true).then_some(StageGraph { stages, producers, kept, is_root, is_periodic })
     }
 
     pub fn producer(&self, field: &Field) -> Option<usize> {
@@ -94,9 +101,11 @@ impl<'s> StageGraph<'s> {
     /// Each stage that a stage reads, with the offsets at which it does, at the borders or else in the interior.
     fn sources(&self, place: usize, at_borders: bool) -> impl Iterator<Item = (usize, Extent)> {
         let stage = self.stages[place];
-        let offsets =
-            move |tap: &Tap| if at_borders { stage.reach[&tap.field.array] } else { tap.offset.map(|at| (at, at)) };
-        stage.taps.iter().filter_map(move |tap| Some((self.producer(&tap.field)?, offsets(tap))))
+        let offsets = move |tap: &Tap| {
+            if at_borders { stage.reach.extents[&tap.field.array] } else { tap.offset.map(|at| (at, at)) }
+        };
+        let taps = stage.all_taps().take(if at_borders { usize::MAX } else { stage.taps.len() });
+        taps.filter_map(move |tap| Some((self.producer(&tap.field)?, offsets(tap))))
     }
 
     /// The positions of each stage that one position of the results needs. A stage that nothing needs has none.

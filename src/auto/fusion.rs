@@ -1,7 +1,7 @@
 //! Decides which forks run as one, so that what passes between them is never stored.
 
 use super::decisions::Decisions;
-use super::stencils;
+use super::{resampling, stencils};
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_forks, outermost_loops};
 use crate::analysis::stage::Stage;
@@ -28,6 +28,7 @@ const NEIGHBOURS: usize = 8;
 pub fn fuse(driver: &mut Driver, decisions: &mut Decisions) -> Outcome {
     for region in host_regions(driver.entry(), driver.entry().body) {
         merge_into_consumers(driver, decisions, region)?;
+        resampling::inline_resampled(driver, decisions, region)?;
     }
     merge_within_forks(driver)?;
     driver.on_all(&["clean-up"])?;
@@ -224,9 +225,9 @@ fn unroll_time_steps(driver: &mut Driver, decisions: &mut Decisions) -> Outcome<
         let graph = stages.as_ref().and_then(|stages| StageGraph::new(func, stages.iter().collect(), &users));
         if let Some(graph) = graph.filter(|_| func[region].insts.iter().all(is_step)) {
             let work: u32 = graph.stages.iter().map(|stage| stage.cost + 8).sum();
-            chosen.extend(
-                [8, 4, 2].into_iter().find(|&factor| factor * work <= 256).map(|factor| (owner, factor as i32)),
-            );
+            let rounds = func.as_int(func[owner].args[0]).unwrap_or(i128::MAX);
+            let factor = [8, 4, 2].into_iter().find(|&factor| factor * work <= 256 && i128::from(factor) <= rounds);
+            chosen.extend(factor.map(|factor| (owner, factor as i32)));
         }
     }
     chosen

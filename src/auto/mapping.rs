@@ -4,7 +4,7 @@
 //! group shares the inner loops, and if groups are few too, the reduction is split among more. Where that depends on the
 //! sizes, the fork gets a version for each case.
 
-use super::{parallelize, shapes};
+use super::{blocks, parallelize, shapes};
 use crate::analysis::effects::{Access, all_accesses, const_count};
 use crate::analysis::nests::{as_fork, counts, follows, outermost_forks, outermost_loops, prefixes};
 use crate::analysis::slice::Slice;
@@ -87,9 +87,31 @@ pub fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
 }
 
 fn map_flat(driver: &mut Driver, fork: InstId) -> Outcome {
-    shapes::vectorize(driver, fork)?;
+    let block = blocks::choose(driver.entry(), fork, driver.target);
+    if outermost_loops(driver.entry(), driver.entry().body_of(fork)).is_empty() {
+        blocks::vectorize(driver, fork, block)?;
+    } else {
+        share_inner_loops(driver, fork, block)?;
+    }
     let left = driver.on_loops("privatize", &[], &[fork]).unwrap_or_else(|_| vec![fork]);
     left.into_iter().try_for_each(|fork| map_invocations(driver, fork))
+}
+
+/// Gives a fork a version in which a block of iterations shares its loops, for when that still fills the device.
+fn share_inner_loops(driver: &mut Driver, fork: InstId, block: blocks::Block) -> Outcome {
+    if block == blocks::SINGLE {
+        return Ok(());
+    }
+    let enough = driver.target.busy_invocations / 8 * blocks::size(block);
+    let few = driver.on_loops("version-by-size", &[Int(enough.max(1) as i32), Int(0)], &[fork])?[0];
+    map_invocations(driver, few)?;
+    blocks::vectorize(driver, fork, block)
+}
+
+/// Maps to invocations a fork that holds long loops.
+fn map_outer(driver: &mut Driver, fork: InstId) -> Outcome {
+    share_inner_loops(driver, fork, blocks::choose(driver.entry(), fork, driver.target))?;
+    map_invocations(driver, fork)
 }
 
 fn map_scan(driver: &mut Driver, fork: InstId) -> Outcome {
@@ -106,7 +128,8 @@ fn map_scan(driver: &mut Driver, fork: InstId) -> Outcome {
 
 fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     let along_rows = inner.iter().any(|&inst| runs_along_rows(driver.entry(), fork, inst));
-    if !shapes::tile_contraction(driver, fork) && along_rows {
+    let is_tiled = shapes::tile_contraction(driver, fork);
+    if !is_tiled && along_rows {
         shapes::keep_rows(driver, fork)?;
     }
     let (func, busy) = (driver.entry(), (driver.target.busy_invocations as i32).max(group_size(driver)).max(64));
@@ -121,10 +144,12 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
         _ => busy / 64,
     };
     let few = driver.on_loops("version-by-size", &[Int(enough), Int(LEAST_SHARED_ROUNDS)], &[fork])?[0];
-    map_invocations(driver, fork)?;
+    // Where the iterations are many, a tiled version has taken them, or groups have unless the inner loops are short.
+    let map_many = if is_tiled || enough == i32::MAX { map_invocations } else { map_outer };
+    map_many(driver, fork)?;
     if is_splittable && !along_rows {
         let shares = driver.on_loops("split-reduce", &[Int(busy), Int(16), Bool(true)], &[few])?[0];
-        map_invocations(driver, shares)?;
+        map_many(driver, shares)?;
         let long = driver.on_loops("version-by-size", &[Int(busy / 64), Int(LEAST_SHARED_ROUNDS)], &[few])?[0];
         return map_groups(driver, long).and_then(|()| map_invocations(driver, few));
     }

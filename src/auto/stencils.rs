@@ -19,7 +19,7 @@ use crate::schedule::Driver;
 use crate::target::Target;
 
 /// How many instructions a GPU runs in the time that it moves a byte.
-const INSTRUCTIONS_A_BYTE: f64 = 6.0;
+pub const INSTRUCTIONS_A_BYTE: f64 = 6.0;
 /// The most stages in a kernel, which keeps the search linear.
 const MAX_STAGES: usize = 24;
 
@@ -191,7 +191,7 @@ fn families<'s>(levels: &Levels, stages: &'s Stages) -> Vec<Vec<&'s Stage>> {
         std::iter::successors(Some(place), |&at| Some(parent[at]).filter(|&up| up != at)).last().unwrap_or(place)
     };
     for (place, stage) in stages.values().enumerate() {
-        for field in stage.fields.iter().chain(stage.taps.iter().map(|tap| &tap.field)) {
+        for field in stage.fields.iter().chain(stage.all_taps().map(|tap| &tap.field)) {
             let other = root(
                 &parent,
                 *first_user.entry((field.array, levels.level[&stage.fork], stage.counts.len())).or_insert(place),
@@ -244,7 +244,8 @@ fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Optio
     let written = stages.iter().flat_map(|stage| &stage.fields).filter(|field| graph.kept.contains(&field.array));
     let traffic = INSTRUCTIONS_A_BYTE * (bytes(func, read) + bytes(func, written));
     let work: f64 = stages.iter().map(|stage| f64::from(stage.cost)).sum();
-    if taps().all(|tap| tap.offset == [0; 2]) && stages.iter().all(|stage| stage.counts == stages[0].counts) {
+    let is_pointwise = taps().all(|tap| tap.offset == [0; 2]);
+    if stages.iter().all(|stage| stage.counts == stages[0].counts) && is_pointwise {
         return Some((traffic + work, if stages.len() == 1 { Shape::Alone } else { Shape::Merged }));
     }
     let strips = [4, 2, 1]

@@ -32,6 +32,8 @@ pub struct Counts {
     pub barriers: u64,
     pub subgroup_operations: u64,
     pub arithmetic: u64,
+    /// The part of that on floats. A multiply-add is one.
+    pub float_arithmetic: u64,
 }
 
 impl Counts {
@@ -50,6 +52,7 @@ impl Counts {
             barriers: 0,
             subgroup_operations: 0,
             arithmetic: 0,
+            float_arithmetic: 0,
         }
     }
 
@@ -67,7 +70,7 @@ impl Counts {
         self.of_groups().into_iter().zip(other.of_groups()).for_each(|(total, part)| *total += *part);
     }
 
-    fn of_groups(&mut self) -> [&mut u64; 10] {
+    fn of_groups(&mut self) -> [&mut u64; 11] {
         [
             &mut self.invocations,
             &mut self.global_bytes_read,
@@ -79,6 +82,7 @@ impl Counts {
             &mut self.barriers,
             &mut self.subgroup_operations,
             &mut self.arithmetic,
+            &mut self.float_arithmetic,
         ]
     }
 }

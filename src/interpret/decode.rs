@@ -33,6 +33,7 @@ pub(super) struct Block {
     pub span: Span,
     /// How many of the operations are more than copies.
     pub arithmetic: u32,
+    pub float_arithmetic: u32,
     /// The rounds of the enclosing loops, which tell one execution of this block from another.
     pub rounds: Rc<[Register]>,
 }
@@ -199,6 +200,7 @@ struct Decoder<'a> {
     blocks: Vec<Block>,
     operations: Vec<Operation>,
     arithmetic: u32,
+    float_arithmetic: u32,
     rounds: Rc<[Register]>,
     span: Span,
 }
@@ -226,6 +228,7 @@ impl<'a> Decoder<'a> {
             blocks,
             operations,
             arithmetic,
+            float_arithmetic: 0,
             rounds,
             span,
         }
@@ -297,8 +300,15 @@ impl<'a> Decoder<'a> {
     /// Ends a block, and gives its place.
     fn step(&mut self, step: Step) -> usize {
         let operations = std::mem::take(&mut self.operations).into();
-        let arithmetic = std::mem::take(&mut self.arithmetic);
-        self.blocks.push(Block { operations, step, span: self.span, arithmetic, rounds: self.rounds.clone() });
+        let [arithmetic, float_arithmetic] = [&mut self.arithmetic, &mut self.float_arithmetic].map(std::mem::take);
+        self.blocks.push(Block {
+            operations,
+            step,
+            span: self.span,
+            arithmetic,
+            float_arithmetic,
+            rounds: self.rounds.clone(),
+        });
         self.blocks.len() - 1
     }
 
@@ -342,7 +352,9 @@ impl<'a> Decoder<'a> {
                 let results = self.define_all(&inst.results);
                 let types = [&inst.args, &inst.results].map(|values| values.first().map(|&value| self.func.ty(value)));
                 let types = types.map(|ty| ty.unwrap_or(Scalar::Bool));
-                self.arithmetic += u32::from(matches!(op, Op::Native(_)) || op.is_pure() && *op != Op::Bitcast);
+                let is_arithmetic = matches!(op, Op::Native(_)) || op.is_pure() && *op != Op::Bitcast;
+                self.arithmetic += u32::from(is_arithmetic);
+                self.float_arithmetic += u32::from(is_arithmetic && types.iter().any(|ty| ty.is_float()));
                 if let Some(formula) = formula(op, types[0], types[1], self.options.unfused) {
                     self.compute(formula, &args, results[0]);
                     if self.options.worst_floats && types[1].is_float() && matches!(op, Op::Binary(_) | Op::Fma) {

@@ -154,6 +154,7 @@ impl<'a> Machine<'a> {
             }
             if let Some(tally) = &mut self.tally {
                 tally.counts.arithmetic += u64::from(block.arithmetic);
+                tally.counts.float_arithmetic += u64::from(block.float_arithmetic);
             }
             match &block.step {
                 Step::Next => {}

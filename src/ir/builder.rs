@@ -187,6 +187,12 @@ impl<'f> Builder<'f> {
         self.value(Op::Array(ArrayDecl { name: name.into(), storage, padded_axis: None }), shape, ty)
     }
 
+    /// Declares a local array with the name, shape and layout of another.
+    pub fn array_like(&mut self, array: ValueId) -> ValueId {
+        let decl = ArrayDecl { storage: Storage::Local, ..self.func.array(array).expect("it is an array").clone() };
+        self.value(Op::Array(decl), &self.shape(array), self.func.ty(array))
+    }
+
     /// The lengths of an array's axes.
     pub fn shape(&self, array: ValueId) -> Values {
         self.func.shape(array).into()

@@ -64,6 +64,12 @@ impl<'a> Driver<'a> {
         names.iter().try_for_each(|&name| self.apply(Command::on_all(name)).map(drop))
     }
 
+    /// Applies one such command, and says whether it changed anything.
+    pub fn changes(&mut self, name: &'static str) -> Outcome<bool> {
+        self.on_all(&[name])?;
+        Ok(self.applied.last().is_some_and(|command| command.name == name && !command.was_idle))
+    }
+
     /// Applies a command to loops of the entry, and gives the loops that it made. If it is refused, nothing changes.
     pub fn on_loops(&mut self, name: &'static str, arguments: &[Argument], loops: &[InstId]) -> Outcome<Vec<InstId>> {
         let func = self.entry();

@@ -197,6 +197,16 @@ impl Ranges {
         self.at_least(func, index, 0) && self.ordered(func, index, length, 1)
     }
 
+    /// Whether a quotient is sure to be 0 or to be 1, as in the interior of an image whose borders wrap around.
+    pub fn turns(&mut self, func: &Function, dividend: ValueId, divisor: ValueId) -> Option<u32> {
+        if self.in_bounds(func, dividend, divisor) {
+            return Some(0);
+        }
+        let (dividend, divisor) = (self.sum(func, dividend), self.sum(func, divisor));
+        let rest = &dividend - &divisor;
+        (self.solver.proves(&rest) && self.solver.proves(&(&divisor - &rest + -1))).then_some(1)
+    }
+
     /// Whether these indices are all in bounds.
     pub fn covers(&mut self, func: &Function, array: ValueId, indices: &[ValueId]) -> bool {
         indices.iter().zip(func.shape(array)).all(|(&index, &length)| self.in_bounds(func, index, length))

@@ -109,11 +109,13 @@ pub fn scan_separately(func: &mut Function, inst: InstId) -> Outcome<[InstId; 2]
         });
         let first = b.last();
         b.fork(Fork::default(), &[count], &[], |b, at| {
-            for ((&from, &to), &op) in terms.iter().zip(&running).zip(&scans.fork.reduces) {
+            let scan = |(&from, &op): (&ValueId, &Binary)| {
                 let term = b.load(from, at);
-                let earlier = b.value(Op::Prefix(op), &[term], b.func.ty(term));
-                b.store(to, at, earlier);
-            }
+                b.value(Op::Prefix(op), &[term], b.func.ty(term))
+            };
+            // Nothing may be stored before the last prefix.
+            let earlier: Values = terms.iter().zip(&scans.fork.reduces).map(scan).collect();
+            running.iter().zip(earlier).for_each(|(&array, value)| b.store(array, at, value));
             Values::new()
         });
         ([first, b.last()], running)

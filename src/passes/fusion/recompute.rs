@@ -23,10 +23,7 @@ pub fn recompute_for(func: &mut Function, fork: InstId, consumers: &[InstId]) ->
     let (mut copy, mut arrays) = (fork, ValueMap::default());
     func.replace(fork, |b| {
         b.push(fork);
-        for array in written {
-            let decl = ArrayDecl { storage: Storage::Local, ..b.func.array(array).expect("it is an array").clone() };
-            arrays.set(array, b.value(Op::Array(decl), &b.shape(array), b.func.ty(array)));
-        }
+        written.into_iter().for_each(|array| arrays.set(array, b.array_like(array)));
         copy = b.copy_inst(fork, &mut arrays.clone());
         b.func[fork].results.clone()
     });

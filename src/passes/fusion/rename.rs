@@ -15,6 +15,7 @@ pub fn rename_arrays(func: &mut Function) -> bool {
 fn separate_rounds(func: &mut Function, body: RegionId) -> bool {
     let (holder, mut read, mut changed) = (func[body].owner.expect("it is a loop's"), FastSet::default(), false);
     for inst in func[body].insts.clone() {
+        read.extend(all_accesses(func, &[inst]).filter(|access| access.mode.reads()).map(|access| access.array));
         let is_carried = |array: &ValueId| read.contains(array) && !func.is_defined_in(*array, holder);
         let fork_writes = overwritten(func, inst).into_iter().filter(|_| matches!(func[inst].op, Op::Fork(_)));
         for array in fork_writes.filter(is_carried).collect::<Vec<_>>() {
@@ -27,7 +28,6 @@ fn separate_rounds(func: &mut Function, body: RegionId) -> bool {
             Builder { origin: func[inst].origin.clone(), func, region: body }.effect(Op::Copy, &[array, own]);
             changed = true;
         }
-        read.extend(all_accesses(func, &[inst]).filter(|access| access.mode.reads()).map(|access| access.array));
     }
     changed
 }
@@ -89,10 +89,7 @@ fn overwritten(func: &Function, inst: InstId) -> FastSet<ValueId> {
 
 fn give_own_array(func: &mut Function, region: RegionId, array: ValueId, users: &[InstId]) -> ValueId {
     let first = std::iter::once(users[0]).chain(func.ancestors(users[0])).find(|&inst| func[inst].parent == region);
-    let own = func.insert_before(first.expect("the version began in this region"), |b| {
-        let decl = ArrayDecl { storage: Storage::Local, ..b.func.array(array).expect("it is an array").clone() };
-        b.value(Op::Array(decl), &b.shape(array), b.func.ty(array))
-    });
+    let own = func.insert_before(first.expect("the version began in this region"), |b| b.array_like(array));
     for &user in users {
         func[user].args.iter_mut().filter(|arg| **arg == array).for_each(|arg| *arg = own);
     }

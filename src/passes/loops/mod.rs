@@ -9,3 +9,4 @@ pub mod inductions;
 pub mod interchange;
 pub mod picks;
 pub mod searches;
+pub mod small_sizes;

@@ -1,26 +1,64 @@
 //! Hoists invariants: `for i { t = a * b; f(t, i) }` becomes `t = a * b; for i { f(t, i) }`.
 //!
-//! Moves pure operations, tables, and loads at constant places of arrays that the loop does not write. Other loads
-//! stay, since the loop may run no round, unless they open a `While`. Nothing leaves a kernel.
+//! Moves pure operations, tables, and loads of arrays that the loop does not write, at constant places or at a fork's
+//! own position. Other loads stay, since the loop may run no round, unless they open a `While`. Nothing leaves a kernel.
 
 use crate::analysis::effects::{const_place, written_by};
 use crate::analysis::host::is_host_op;
+use crate::analysis::nests::{outermost_forks, outermost_loops};
 use crate::ir::*;
 
 pub fn hoist_invariants(func: &mut Function) -> bool {
-    let mut changed = false;
+    let (mut changed, safe) = (false, loads_at_own_position(func));
     // Innermost first, so that one sweep lifts an instruction out of a whole nest.
     func.rewrite(|b, inst| {
         if b.func[inst].op.is_loop() {
-            let written = written_by(b.func, inst);
-            changed |= hoist_from(b, b.func.body_of(inst), inst, &written);
+            changed |= hoist_from_loop(b, inst, &safe);
         }
         None
     });
     changed
 }
 
-fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastSet<ValueId>) -> bool {
+/// The loads in inner loops that each iteration of an outermost fork could make, whatever its loops and branches do.
+fn loads_at_own_position(func: &Function) -> IdSet<InstId> {
+    let mut safe = IdSet::default();
+    for fork in outermost_forks(func, func.body) {
+        let (body, written) = (func.body_of(fork), written_by(func, fork));
+        let is_in_bounds =
+            |(index, &length): (&ValueId, &ValueId)| match func[body].params.iter().position(|own| own == index) {
+                Some(place) => func[fork].args[place] == length,
+                None => func
+                    .as_int(*index)
+                    .zip(func.as_int(length))
+                    .is_some_and(|(index, length)| (0..length).contains(&index)),
+            };
+        for load in func.walk_insts(&outermost_loops(func, body)).filter(|&inst| func[inst].op == Op::Load) {
+            let (array, indices) = (func[load].args[0], &func[load].args[1..]);
+            if !written.contains(&array)
+                && !func.is_defined_in(array, fork)
+                && indices.iter().zip(func.shape(array)).all(is_in_bounds)
+            {
+                safe.insert(load);
+            }
+        }
+    }
+    safe
+}
+
+/// Appends the invariants of a loop that is about to be appended. The `safe` loads may run where they did not.
+pub fn hoist_from_loop(b: &mut Builder, inst: InstId, safe: &IdSet<InstId>) -> bool {
+    let written = written_by(b.func, inst);
+    hoist_from(b, b.func.body_of(inst), inst, &written, safe)
+}
+
+fn hoist_from(
+    b: &mut Builder,
+    region: RegionId,
+    holder: InstId,
+    written: &FastSet<ValueId>,
+    safe: &IdSet<InstId>,
+) -> bool {
     let mut changed = false;
     let mut is_sure_to_run = b.func[holder].op == Op::While && region == b.func.body_of(holder);
     for inst in std::mem::take(&mut b.func[region].insts) {
@@ -28,7 +66,7 @@ fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastS
         is_sure_to_run &= op.is_pure() || *op == Op::Load;
         let is_movable = match op {
             Op::Load if written.contains(&args[0]) => false,
-            Op::Load => is_sure_to_run || const_place(b.func, args[0], &args[1..]).is_some(),
+            Op::Load => is_sure_to_run || safe.contains(&inst) || const_place(b.func, args[0], &args[1..]).is_some(),
             Op::Array(decl) => matches!(decl.storage, Storage::Table(_)),
             _ => op.is_pure(),
         };
@@ -40,7 +78,7 @@ fn hoist_from(b: &mut Builder, region: RegionId, holder: InstId, written: &FastS
         b.func[region].insts.push(inst);
         if b.func[inst].op == Op::If {
             for arm in b.func[inst].regions.clone() {
-                changed |= hoist_from(b, arm, holder, written);
+                changed |= hoist_from(b, arm, holder, written, safe);
             }
         }
     }

@@ -3,6 +3,7 @@
 //! Those that reach the outermost region with operands that the host knows cost the device nothing. A check under a
 //! branch moves with its branch where the test is invariant too.
 
+use super::hoist::hoist_from_loop;
 use crate::analysis::nests::counts;
 use crate::analysis::ranges::{Ranges, walk_with_ranges};
 use crate::ir::*;
@@ -13,6 +14,8 @@ pub fn hoist_checks(func: &mut Function) -> bool {
         if !b.func[inst].op.is_loop() {
             return None;
         }
+        // The test of whether an inner loop runs must leave before the check under it can.
+        changed |= hoist_from_loop(b, inst, &IdSet::default());
         let body = b.func.body_of(inst);
         let (mut moved, mut kept) = (Vec::new(), Vec::new());
         for &inner in &b.func[body].insts {

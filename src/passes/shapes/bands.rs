@@ -55,13 +55,13 @@ impl<'g> Bands<'g> {
             .stages
             .iter()
             .all(|stage| stage.counts == graph.stages[0].counts && func[stage.fork].results.is_empty());
+        (is_even && !graph.is_periodic && !graph.stages[0].is_line()).then_some(())?;
         let read = |by_channel: bool| {
             let stages: Vec<&Separable> =
                 graph.stages.iter().map(|stage| stage.separable(func, by_channel)).collect::<Option<_>>()?;
             stages.iter().all(|stage| stage.channels == stages[0].channels).then_some(stages)
         };
-        let extents: Vec<Extent> =
-            graph.sliding_extents(true).into_iter().collect::<Option<_>>().filter(|_| is_even)?;
+        let extents: Vec<Extent> = graph.sliding_extents(true).into_iter().collect::<Option<_>>()?;
         let (stages, mut windows, mut halo) =
             (read(true).or_else(|| read(false))?, FastMap::<Field, Window>::default(), POINT);
         for ((stage, separable), &extent) in graph.stages.iter().zip(&stages).zip(&extents) {
@@ -78,7 +78,7 @@ impl<'g> Bands<'g> {
                     Some(_) => window.is_clamped |= clamps,
                     None => window.newest = window.newest.max(newest),
                 }
-                halo = hull(halo, widened(extent, stage.reach[&field.array]));
+                halo = hull(halo, widened(extent, stage.reach.extents[&field.array]));
             }
             for (field, _) in &separable.outputs {
                 let oldest = if graph.kept.contains(&field.array) { 0 } else { lead };

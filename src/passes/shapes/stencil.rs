@@ -104,10 +104,13 @@ fn append_fork(
     target: &Target,
 ) -> Values {
     let Mapping::Groups { size } = fork.mapping else { unreachable!("it is a fork of groups") };
-    let (images, zero) = (&graph.stages[0].counts[..graph.stages[0].counts.len() - 2], b.i32(0));
+    let (images, zero) = (graph.stages[0].images(), b.i32(0));
     let [rows, columns] = [0, 1].map(|axis| {
         let roots = graph.stages.iter().zip(&graph.is_root).filter(|(_, is_root)| **is_root);
-        roots.fold(zero, |most, (stage, _)| b.max(most, stage.counts[images.len() + axis]))
+        roots.fold(zero, |most, (stage, _)| {
+            let length = stage.domain(b)[axis];
+            b.max(most, length)
+        })
     });
     let whole = Rect { start: [zero; 2], end: [rows, columns] };
     let layout = strips.map(|strips| strips.lay_out(b, whole, size, target));

@@ -2,7 +2,7 @@
 //!
 //! A lane owns a few adjacent columns and slides down the rows, with each stage's window in carried values. Columns of
 //! other lanes come by shuffle, so the outermost lanes of a subgroup compute meaningless values and store nothing.
-//! There is no shared memory, no barrier and no border test.
+//! There is no shared memory, no barrier and no border test. A line is folded into rows as wide as a subgroup.
 
 use super::tiles::Rect;
 use crate::analysis::stage::{Extent, Field};
@@ -126,7 +126,7 @@ impl<'g> Strips<'g> {
         strips.plan_windows(func, reads);
         let (left, right) = strips.sources.values().copied().fold(POINT, hull)[1];
         strips.halo = [-left, right].map(|columns| (columns + shape.columns - 1) / shape.columns);
-        (strips.useful_lanes() > 0).then_some(strips)
+        (strips.useful_lanes() > 0 && strips.fold().is_none_or(|pitch| pitch % 4 == 0)).then_some(strips)
     }
 
     fn plan_windows(&mut self, func: &Function, reads: FastMap<(usize, i32), (i32, i32)>) {
@@ -182,24 +182,34 @@ impl<'g> Strips<'g> {
     }
 
     /// What bounds the interior: a domain, and how far within each of its borders the strips must stay.
-    fn limits(&self, func: &Function) -> Vec<([ValueId; 2], Extent)> {
-        let lanes = (-self.halo[0] * self.shape.columns, self.halo[1] * self.shape.columns);
+    fn limits(&self, b: &mut Builder) -> Vec<([ValueId; 2], Extent)> {
+        let (lanes, one) = ((-self.halo[0] * self.shape.columns, self.halo[1] * self.shape.columns), b.i32(1));
         let stages = self.graph.stages.iter().zip(&self.extents).filter_map(|(stage, extent)| {
             // Loads that are not taps are made by every lane, the outermost too.
             let extent =
                 extent.map(|[rows, columns]| [rows, if stage.gathered.is_empty() { columns } else { lanes }])?;
-            let domain = [0, 1].map(|axis| stage.counts[stage.counts.len() - 2 + axis]);
-            Some((domain, widened(extent, stage.margin.map(|margin| (-margin, margin)))))
+            Some((
+                stage.plane(one, |place| stage.counts[place]),
+                widened(extent, stage.margin.map(|margin| (-margin, margin))),
+            ))
         });
-        let images = self.graph.stages[0].counts.len() - 2;
         let inputs = self.sources.iter().filter_map(|(source, extent)| {
             let Source::Input(field) = source else { return None };
+            let domain = self.graph.stages[0].plane(one, |place| b.func.shape(field.array)[field.axis_of(place)]);
             Some((
-                [0, 1].map(|axis| func.shape(field.array)[field.axis_of(images + axis)]),
-                [(extent[0].0, extent[0].1 + ROUND), lanes],
+                domain,
+                match self.fold() {
+                    Some(pitch) => [(0, 0), (lanes.0, lanes.1 + ROUND * pitch)],
+                    None => [(extent[0].0, extent[0].1 + ROUND), lanes],
+                },
             ))
         });
         stages.chain(inputs).collect()
+    }
+
+    /// A line is folded into rows of this many columns, which one subgroup spans.
+    fn fold(&self) -> Option<i32> {
+        self.graph.stages[0].is_line().then(|| self.useful_lanes() * self.shape.columns)
     }
 
     /// About how thick the frame around the interior is, above or below and at the sides.
@@ -209,11 +219,13 @@ impl<'g> Strips<'g> {
         [(-rows.0).max(rows.1 + 2 * ROUND - 1), (self.halo[0].max(self.halo[1]) * self.shape.columns).max(margin) + 3]
     }
 
-    pub fn lay_out(&self, b: &mut Builder, whole: Rect, group_size: u32, target: &Target) -> Layout {
-        let (limits, steps) = (self.limits(b.func), [ROUND, self.shape.columns]);
+    /// The interior, with its rounds down and its blocks across.
+    fn interior(&self, b: &mut Builder, whole: Rect) -> (Rect, [ValueId; 2]) {
+        // Whole words of bytes belong to the strips or to the frame.
+        let (limits, steps) = (self.limits(b), self.fold().map_or([ROUND, 4], |pitch| [1, ROUND * pitch]));
         let first = [0, 1].map(|axis| limits.iter().map(|limit| -limit.1[axis].0).max().unwrap_or(0).max(0));
         let first = [first[0], (first[1] + 3) / 4 * 4];
-        let [all_rounds, blocks] = [0, 1].map(|axis| {
+        let counts = [0, 1].map(|axis| {
             let end = limits.iter().fold(whole.end[axis], |end, (domain, extent)| {
                 let length = b.binary_const(Binary::Max, domain[axis], 0);
                 let own = b.binary_const(Binary::Sub, length, extent[axis].1);
@@ -221,22 +233,27 @@ impl<'g> Strips<'g> {
             });
             let length = b.binary_const(Binary::Sub, end, first[axis]);
             let length = b.binary_const(Binary::Max, length, 0);
-            // Whole words of bytes belong to the strips or to the frame.
-            let length = if axis == 1 { b.binary_const(Binary::And, length, -4) } else { length };
             b.binary_const(Binary::Div, length, steps[axis])
         });
-        let least = b.min(all_rounds, blocks);
+        let least = b.min(counts[0], counts[1]);
         let is_empty = b.compare_const(Compare::Eq, least, 0);
         let (mut interior, zero) = (whole, b.i32(0));
-        let all_rounds = b.select(is_empty, zero, all_rounds);
-        for (axis, count) in [all_rounds, blocks].into_iter().enumerate() {
+        for (axis, count) in counts.into_iter().enumerate() {
             let (start, step) = (b.i32(first[axis]), b.i32(steps[axis]));
             interior.start[axis] = b.select(is_empty, whole.end[axis], start);
             let end = b.mul_add(count, step, start);
             interior.end[axis] = b.select(is_empty, whole.end[axis], end);
         }
-        let (useful, images) =
-            (b.i32(self.useful_lanes()), &self.graph.stages[0].counts[..self.graph.stages[0].counts.len() - 2]);
+        let [rounds, blocks] = match self.fold() {
+            Some(_) => [counts[1], b.i32(self.useful_lanes())],
+            None => [counts[0], b.binary_const(Binary::Mul, counts[1], 4 / self.shape.columns)],
+        };
+        (interior, [b.select(is_empty, zero, rounds), blocks])
+    }
+
+    pub fn lay_out(&self, b: &mut Builder, whole: Rect, group_size: u32, target: &Target) -> Layout {
+        let (interior, [all_rounds, blocks]) = self.interior(b, whole);
+        let (useful, images) = (b.i32(self.useful_lanes()), self.graph.stages[0].images());
         let across = b.div_ceil(blocks, useful);
         let work = saturating_product(b, &[images, &[all_rounds, across]].concat());
         let rounds = b.binary_const(Binary::Div, work, (target.busy_invocations / 4 / self.subgroup as u32).max(1));
@@ -333,9 +350,13 @@ struct Window<'a> {
 
 impl Window<'_> {
     fn position(&self, b: &mut Builder, row: i32, column: i32) -> Values {
-        let at = [(self.origin[0], row), (self.origin[1], column)]
+        let mut at = [(self.origin[0], row), (self.origin[1], column)]
             .map(|(origin, offset)| b.binary_const(Binary::Add, origin, offset));
-        self.image.iter().copied().chain(at).collect()
+        if let Some(pitch) = self.strips.fold() {
+            let pitch = b.i32(pitch);
+            at[1] = b.mul_add(at[0], pitch, at[1]);
+        }
+        self.strips.graph.stages[0].position(self.image, at)
     }
 
     /// Loads the rows of the inputs that these steps are the first to need.

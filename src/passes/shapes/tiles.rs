@@ -1,7 +1,7 @@
 //! Runs a graph of stages on one tile of the image, stage by stage, through shared memory.
 //!
 //! Each stage runs its own code on the part of its domain that the tile needs, and only its accesses to the graph's
-//! arrays change. So any border rule holds whose loads stay near the position.
+//! arrays change. So any border rule holds whose loads stay near the position. Where borders wrap around, so do the tiles.
 
 use crate::analysis::effects::all_accesses;
 use crate::analysis::nests::as_fork;
@@ -44,7 +44,9 @@ pub struct Tiles<'g> {
 
 impl<'g> Tiles<'g> {
     pub fn for_image(func: &Function, graph: &'g StageGraph<'g>, target: &Target) -> Option<Tiles<'g>> {
-        let shapes = [[32, 64], [16, 64], [16, 32], [8, 32], [8, 16]].map(|shape| vec![shape]);
+        let is_line = graph.stages[0].is_line();
+        let shapes = [[32, 64], [16, 64], [16, 32], [8, 32], [8, 16]]
+            .map(|[rows, columns]| vec![if is_line { [1, rows * columns] } else { [rows, columns] }]);
         Tiles::first_that_fits(func, graph, shapes, target)
     }
 
@@ -57,7 +59,7 @@ impl<'g> Tiles<'g> {
     ) -> Option<Tiles<'g>> {
         let shapes = [(128, 64), (64, 64), (32, 64), (16, 64), (16, 16), (8, 8)].map(|(long, thick)| {
             let (band, side) = ([tall.clamp(1, thick), long], [long, wide.clamp(1, thick)]);
-            vec![band, band, side, side]
+            if graph.stages[0].is_line() { vec![[1, long]; 4] } else { vec![band, band, side, side] }
         });
         Tiles::first_that_fits(func, graph, shapes, target)
     }
@@ -87,7 +89,9 @@ impl<'g> Tiles<'g> {
     /// About how many instructions a position takes, unless the halo more than doubles the work.
     pub fn cost(&self) -> Option<f64> {
         // Each stage finds its position, and each tap its address and its value.
-        let work: usize = self.graph.stages.iter().map(|stage| stage.cost as usize + 20 + 4 * stage.taps.len()).sum();
+        let each_tap = if self.graph.is_periodic { 24 } else { 4 };
+        let work: usize =
+            self.graph.stages.iter().map(|stage| stage.cost as usize + 20 + each_tap * stage.taps.len()).sum();
         let overlap = f64::from(capacity(&self.shapes, self.halo)) / f64::from(capacity(&self.shapes, [0; 2]));
         (overlap <= 2.0).then_some(work as f64 * overlap)
     }
@@ -95,7 +99,7 @@ impl<'g> Tiles<'g> {
     fn assign_slots(&mut self, func: &Function) {
         let mut last_reader = FastMap::default();
         for (place, stage) in self.graph.stages.iter().enumerate().filter(|(place, _)| self.extents[*place].is_some()) {
-            last_reader.extend(stage.reach.keys().map(|&array| (array, place)));
+            last_reader.extend(stage.reach.extents.keys().map(|&array| (array, place)));
         }
         let mut busy_until: Vec<usize> = Vec::new();
         for (&array, &place) in &self.graph.producers {
@@ -174,17 +178,20 @@ impl<'g> Tiles<'g> {
         b.fork(fork, &[count], &identities, |b, number| {
             let within = unflatten(b, number[0], &patch.size);
             let at = [0, 1].map(|axis| b.add(patch.start[axis], within[axis]));
-            let [has_row, has_column] = [0, 1].map(|axis| is_index(b, at[axis], stage.counts[image.len() + axis]));
+            let domain = stage.domain(b);
+            let position = [0, 1].map(|axis| self.wrapped(b, at[axis], domain[axis]));
+            let [has_row, has_column] = [0, 1].map(|axis| is_index(b, position[axis], domain[axis]));
             let exists = b.and(has_row, has_column);
             guarded(b, stage.fork, exists, |b| {
                 let is_own = contains(b, tile, at, self.extents[place] == Some(POINT));
-                let terms = b.splice(b.func.body_of(stage.fork), &[image, &at].concat(), &mut ValueMap::default());
+                let terms =
+                    b.splice(b.func.body_of(stage.fork), &stage.position(image, position), &mut ValueMap::default());
                 let accesses = all_accesses(b.func, &b.func[b.region].insts)
                     .filter(|access| self.graph.producers.contains_key(&access.array));
                 let accesses: FastSet<InstId> = accesses.map(|access| access.inst).collect();
                 b.func[b.region].yields = terms;
                 b.func.rewrite_region(b.region, |b, inst| {
-                    accesses.contains(&inst).then(|| self.redirect(b, inst, is_own, patches, slots))
+                    accesses.contains(&inst).then(|| self.redirect(b, inst, [number[0], is_own], patches, slots))
                 });
                 b.func[b.region]
                     .yields
@@ -197,21 +204,42 @@ impl<'g> Tiles<'g> {
         })
     }
 
-    /// Appends what stands for a load or a store of one of the graph's arrays.
-    fn redirect(&self, b: &mut Builder, inst: InstId, is_own: ValueId, patches: &[Patch], slots: &[ValueId]) -> Values {
+    /// An index that lies outside the image, where that repeats, as the one inside that stands for it.
+    fn wrapped(&self, b: &mut Builder, index: ValueId, length: ValueId) -> ValueId {
+        if !self.graph.is_periodic {
+            return index;
+        }
+        let rest = b.rem(index, length);
+        let (is_negative, raised) = (b.compare_const(Compare::Lt, rest, 0), b.add(rest, length));
+        b.select(is_negative, raised, rest)
+    }
+
+    /// Appends what stands for a load or a store of one of the graph's arrays, at this place in the stage's patch.
+    fn redirect(
+        &self,
+        b: &mut Builder,
+        inst: InstId,
+        [own_place, is_own]: [ValueId; 2],
+        patches: &[Patch],
+        slots: &[ValueId],
+    ) -> Values {
         let (args, array) = (b.func[inst].args.clone(), b.func[inst].args[0]);
         let (field, producer) = (self.field(array), self.graph.producers[&array]);
         let shared = self.slot_of.get(&array).map(|&slot| {
-            let (patch, images) = (patches[producer], self.graph.stages[producer].counts.len() - 2);
-            let [row, column] = [0, 1].map(|axis| b.sub(args[1 + field.axis_of(images + axis)], patch.start[axis]));
+            let (patch, stage) = (patches[producer], self.graph.stages[producer]);
+            let place = if b.func[inst].op == Op::Store {
+                own_place
+            } else {
+                let (at, domain) =
+                    (stage.plane(patch.start[0], |place| args[1 + field.axis_of(place)]), stage.domain(b));
+                let [row, column] = [0, 1].map(|axis| {
+                    let offset = b.sub(at[axis], patch.start[axis]);
+                    self.wrapped(b, offset, domain[axis])
+                });
+                b.mul_add(row, patch.size[1], column)
+            };
             let channels = field.axes.iter().zip(&args[1..]).filter(|(axis, _)| matches!(axis, Axis::Const(_)));
-            (
-                slots[slot],
-                [b.mul_add(row, patch.size[1], column)]
-                    .into_iter()
-                    .chain(channels.map(|(_, &index)| index))
-                    .collect::<Values>(),
-            )
+            (slots[slot], [place].into_iter().chain(channels.map(|(_, &index)| index)).collect::<Values>())
         });
         if b.func[inst].op == Op::Load {
             return shared.iter().map(|(slot, indices)| b.load(*slot, indices)).collect();

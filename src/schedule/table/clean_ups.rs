@@ -37,6 +37,8 @@ pub const COMMANDS: &[Entry] = &[
         Whole(|func, _| hoist::hoist_invariants(func))),
     command("hoist-checks", &[], "Moves checks out of the loops that they do not depend on.",
         Whole(|func, _| hoist_checks::hoist_checks(func))),
+    command("version-small-sizes", &[], "Gives the program a version for sizes up to 2^28, if checks in loops then pass that an overflow could fail.",
+        Whole(|func, _| loops::small_sizes::version_small_sizes(func))).after_inlining(),
     command("unroll", &[], "Unrolls a loop or a fork of constant length whole.",
         Loop(|func, inst, _| unroll::unroll_loop(func, inst).map(|()| Vec::new()))).across_calls(),
     command("unroll-short", &[], "Unrolls the loops of a few rounds, such as those over a filter's window.",

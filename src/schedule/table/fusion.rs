@@ -6,8 +6,10 @@ use crate::passes::{fusion, shapes};
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Entry] = &[
-    command("complete-domains", &[], "Extends a fork that writes all but the borders of a freshly filled or copied array to the whole of it.",
+    command("complete-domains", &[], "Makes a fork that skips the borders, stores under branches or adds into its elements store each element once.",
         Whole(|func, _| fusion::complete::complete_domains(func))),
+    command("unroll-dimension", &[Int("dimension", 0, 5)], "Moves a dimension of constant length into the fork's body, as channels.",
+        Loop(|func, inst, call| fusion::channels::unroll_dimension(func, inst, call.int(0) as usize).map(|()| vec![inst]))),
     command("rename-arrays", &[], "Gives each version of an array that is overwritten whole a variable of its own.",
         Whole(|func, _| fusion::rename::rename_arrays(func))).after_inlining(),
     command("factor-filters", &[], "Splits a constant integer filter that is a column times a row into a stage for each.",

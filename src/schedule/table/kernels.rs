@@ -8,8 +8,10 @@ use crate::target::Optimisation;
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Entry] = &[
-    command("vectorize", &[Int("rows", 1, 16), Int("columns", 1, 16)], "Gives each iteration of a fork a block of adjacent ones, for wide accesses.",
-        Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, call.int(0), call.int(1)).map(|()| vec![inst]))),
+    command("vectorize", &[Int("rows", 1, 16), Int("columns", 1, 16)], "Gives each iteration of a fork a block of adjacent ones, which share loads and inner loops and make wide accesses.",
+        Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, &[call.int(0), call.int(1)]).map(|()| vec![inst]))),
+    command("vectorize-planes", &[Int("planes", 1, 8), Int("rows", 1, 8), Int("columns", 1, 8)], "Likewise, over the last three dimensions.",
+        Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, &[0, 1, 2].map(|place| call.int(place))).map(|()| vec![inst]))),
     command("keep-rows", &[Int("least", 1, MANY), Int("size", 1, 1024), Int("blocks", 1, 16)],
         "Gives a fork a version for rows of at least `least` elements that a group of this size holds in registers, so many blocks of four each.",
         Loop(|func, inst, call| {

@@ -107,7 +107,10 @@ impl Simplifier {
             }
             (Min | Max, _) if self.ranges.ordered(b.func, x, y, 0) => Some(if op == Min { x } else { y }),
             (Min | Max, _) if self.ranges.ordered(b.func, y, x, 0) => Some(if op == Min { y } else { x }),
-            (Rem, _) => self.short_remainder(b, inst, x, y),
+            (Rem, _) => match self.ranges.turns(b.func, x, y)? {
+                0 => Some(x),
+                _ => Some(self.make(b, inst, Op::Binary(Sub), &[x, y], ty)),
+            },
             (_, Some(_)) if op.is_associative() => {
                 let (&Op::Binary(inner), &[z, first]) = b.func.def_op(x)? else { return None };
                 (inner == op && b.func.as_const(first).is_some()).then(|| {
@@ -124,17 +127,6 @@ impl Simplifier {
         let (plain, exact) = if op == Binary::SaturatingAdd { (Binary::Add, &p + &q) } else { (Binary::Sub, &p - &q) };
         let fits = self.ranges.sum(b.func, b.func[inst].results[0]) == exact;
         fits.then(|| self.make(b, inst, Op::Binary(plain), &[x, y], ty))
-    }
-
-    /// A remainder of less than twice the divisor, as in the interior of an image whose borders wrap around.
-    fn short_remainder(&mut self, b: &mut Builder, inst: InstId, x: ValueId, y: ValueId) -> Option<ValueId> {
-        if self.ranges.in_bounds(b.func, x, y) {
-            return Some(x);
-        }
-        let (dividend, divisor) = (self.ranges.sum(b.func, x), self.ranges.sum(b.func, y));
-        let rest = &dividend - &divisor;
-        let is_short = self.ranges.solver.proves(&rest) && self.ranges.solver.proves(&(&divisor - &rest + -1));
-        is_short.then(|| self.make(b, inst, Op::Binary(Binary::Sub), &[x, y], b.func.ty(x)))
     }
 
     fn select(&mut self, b: &mut Builder, inst: InstId, test: ValueId, x: ValueId, y: ValueId) -> Option<ValueId> {
