@@ -34,8 +34,6 @@ pub struct Sample {
 const PICTURE: Sample =
     Sample { name: "", sizes: |n, m| vec![("n", n), ("m", m)], large: [4096, 4096], passes: 1.0, operations: |_| 1.0 };
 const DRAWING: Sample = Sample { sizes: |rows, cols| vec![("rows", rows), ("cols", cols)], ..PICTURE };
-const MATRICES: Sample =
-    Sample { sizes: |n, m| vec![("n", n), ("k", m), ("m", m)], operations: |case| case.cols.into(), ..PICTURE };
 const EDGES_OF_A_NODE: u32 = 4;
 
 #[rustfmt::skip]
@@ -53,7 +51,7 @@ const SAMPLES: &[Sample] = &[
     Sample { name: "local_laplacian", passes: 1.5, operations: |_| 170.0, ..PICTURE },
     // A point takes about 66 rounds on average.
     Sample { name: "mandelbrot", operations: |_| 66.0 * 7.0, ..DRAWING },
-    Sample { name: "matmul", ..MATRICES },
+    Sample { name: "matmul", sizes: |n, m| vec![("n", n), ("k", m), ("m", m)], operations: |case| case.cols.into(), ..PICTURE },
     Sample { name: "nl_means", operations: |_| 49.0 * 27.0, ..PICTURE },
     Sample { name: "scene", operations: |_| 4.0 * 250.0, ..DRAWING },
     Sample { name: "sobel_u8", large: [8192, 8192], operations: |_| 22.0, ..PICTURE },

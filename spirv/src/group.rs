@@ -35,6 +35,7 @@ impl Builder {
     pub fn barrier(&mut self, orders_buffers: bool) {
         let mut semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
         semantics.set(MemorySemantics::UNIFORM_MEMORY, orders_buffers);
+        semantics.set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, self.has_vulkan_model());
         let (scope, semantics) = (self.word(Scope::Workgroup as u32), self.word(semantics.bits()));
         self.append_statement(Op::ControlBarrier, ids(&[scope, scope, semantics]));
     }

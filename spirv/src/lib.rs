@@ -19,6 +19,7 @@
 mod arithmetic;
 mod flow;
 mod group;
+mod matrix;
 mod memory;
 mod naga;
 mod types;
@@ -27,9 +28,10 @@ use indexmap::{IndexMap, IndexSet};
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{self, Decoration, ExecutionMode, StorageClass, Word};
-pub use rspirv::spirv::{Capability, GlslStd450Op as Glsl, GroupOperation, Op};
+pub use rspirv::spirv::{Capability, CooperativeMatrixUse as MatrixUse, GlslStd450Op as Glsl, GroupOperation, Op};
 
 pub use self::flow::{Branch, Loop};
+pub use self::matrix::{Lines, Matrix};
 pub use self::memory::Memory;
 use self::types::Shape;
 pub use self::types::Type;
@@ -164,8 +166,11 @@ impl Builder {
             true => spirv::AddressingModel::PhysicalStorageBuffer64,
             false => spirv::AddressingModel::Logical,
         };
-        let model = vec![addressing.into(), spirv::MemoryModel::GLSL450.into()];
-        globals.memory_model = Some(statement(Op::MemoryModel, model));
+        let model = match self.capabilities.contains(&Capability::VulkanMemoryModel) {
+            true => spirv::MemoryModel::Vulkan,
+            false => spirv::MemoryModel::GLSL450,
+        };
+        globals.memory_model = Some(statement(Op::MemoryModel, vec![addressing.into(), model.into()]));
         let mut entry = vec![spirv::ExecutionModel::GLCompute.into(), Operand::IdRef(MAIN), "main".into()];
         entry.extend(self.interface.iter().copied().map(Operand::IdRef));
         globals.entry_points.push(statement(Op::EntryPoint, entry));
@@ -243,6 +248,7 @@ fn ids(values: &[Value]) -> Vec<Operand> {
 fn extension_of(capability: Capability) -> Option<&'static str> {
     match capability {
         Capability::AtomicFloat32AddEXT => Some("SPV_EXT_shader_atomic_float_add"),
+        Capability::CooperativeMatrixKHR => Some("SPV_KHR_cooperative_matrix"),
         Capability::DotProduct => Some("SPV_KHR_integer_dot_product"),
         _ => None,
     }

@@ -28,7 +28,6 @@ pub(crate) struct View {
     class: StorageClass,
     ty: Type,
     lanes: u32,
-    /// It matters only in physical storage, which has no variable to decorate.
     is_coherent: bool,
 }
 
@@ -37,17 +36,8 @@ impl View {
         View { variable, class, ty, lanes, is_coherent: false }
     }
 
-    fn unit_bytes(self) -> u32 {
+    pub fn unit_bytes(self) -> u32 {
         self.ty.bits() / 8 * self.lanes
-    }
-
-    /// The operands of a load or a store. One through an address must state its alignment.
-    fn operands(self, ids: &[Word]) -> Vec<Operand> {
-        let mut operands: Vec<Operand> = ids.iter().copied().map(IdRef).collect();
-        if self.class == StorageClass::PhysicalStorageBuffer {
-            operands.extend([MemoryAccess::ALIGNED.into(), Operand::LiteralBit32(self.unit_bytes())]);
-        }
-        operands
     }
 }
 
@@ -104,11 +94,11 @@ impl Builder {
         let view = self.view(memory, ty, lanes, false);
         let load_lane = |b: &mut Builder, lane| {
             let pointer = b.lane_pointer(view, offset, lanes, lane);
-            b.append_scalar(Op::Load, view.ty, view.operands(&[pointer]))
+            b.append_scalar(Op::Load, view.ty, b.access_operands(view, &[pointer]))
         };
         let values: Vec<Value> = if lanes > 1 && lanes == view.lanes {
             let pointer = self.unit_pointer(view, offset, None);
-            let vector = self.append(Op::Load, Shape::Vector(view.ty, lanes), view.operands(&[pointer]));
+            let vector = self.append(Op::Load, Shape::Vector(view.ty, lanes), self.access_operands(view, &[pointer]));
             (0..lanes).map(|lane| self.extract(vector, view.ty, lane)).collect()
         } else {
             (0..lanes).map(|lane| load_lane(self, lane)).collect()
@@ -122,11 +112,11 @@ impl Builder {
         let values: Vec<Value> = values.iter().map(|&value| self.bitcast(value, view.ty)).collect();
         if lanes == view.lanes {
             let (pointer, unit) = (self.unit_pointer(view, offset, None), self.gather(&values));
-            return self.append_statement(Op::Store, view.operands(&[pointer, unit]));
+            return self.append_statement(Op::Store, self.access_operands(view, &[pointer, unit]));
         }
         for (lane, value) in (0..).zip(values) {
             let pointer = self.lane_pointer(view, offset, lanes, lane);
-            self.append_statement(Op::Store, view.operands(&[pointer, value.id]));
+            self.append_statement(Op::Store, self.access_operands(view, &[pointer, value.id]));
         }
     }
 
@@ -140,6 +130,9 @@ impl Builder {
             Type::F32 => self.require(Capability::AtomicFloat32AddEXT),
             Type::U64 => self.require(Capability::Int64Atomics),
             _ => {}
+        }
+        if self.has_vulkan_model() {
+            self.require(Capability::VulkanMemoryModelDeviceScope);
         }
         let scope = if view.class == StorageClass::Workgroup { Scope::Workgroup } else { Scope::Device };
         let (scope, relaxed) = (self.word(scope as u32), self.word(MemorySemantics::empty().bits()));
@@ -162,11 +155,31 @@ impl Builder {
                 if !is_written {
                     self.decorate(variable, Decoration::NonWritable, None);
                 }
-                if is_coherent && !self.is_for_naga {
+                if is_coherent && !self.is_for_naga && !self.has_vulkan_model() {
                     self.decorate(variable, Decoration::Coherent, None);
                 }
             }
         }
+    }
+
+    /// The operands of a load or a store. One through an address must state its alignment, and in Vulkan's memory model
+    /// barriers order only those that say that they are not private.
+    pub(crate) fn access_operands(&self, view: View, ids: &[Word]) -> Vec<Operand> {
+        let is_addressed = view.class == StorageClass::PhysicalStorageBuffer;
+        let is_ordered = view.is_coherent || view.class == StorageClass::Workgroup;
+        let mut access = MemoryAccess::NONE;
+        access.set(MemoryAccess::ALIGNED, is_addressed);
+        access.set(MemoryAccess::NON_PRIVATE_POINTER, is_ordered && self.has_vulkan_model());
+        let mut operands: Vec<Operand> = ids.iter().copied().map(IdRef).collect();
+        operands.extend((!access.is_empty()).then_some(access.into()));
+        operands.extend(is_addressed.then_some(Operand::LiteralBit32(view.unit_bytes())));
+        operands
+    }
+
+    /// The one variable of an array.
+    pub(crate) fn array_view(&self, memory: Memory) -> View {
+        let Declaration::Fixed(view) = self.memories[memory.0] else { panic!("it is a buffer") };
+        view
     }
 
     fn bind(&mut self, variable: Word, binding: u32) {
@@ -190,7 +203,10 @@ impl Builder {
     fn view(&mut self, memory: Memory, ty: Type, lanes: u32, writes: bool) -> View {
         let class = StorageClass::StorageBuffer;
         let (ty, lanes) = if self.is_for_naga { (ty.as_integer(), 1) } else { (ty, lanes) };
-        let known = match &mut self.memories[memory.0] {
+        if ty == Type::U8 {
+            self.require(Capability::StorageBuffer8BitAccess);
+        }
+        let (known, is_coherent) = match &mut self.memories[memory.0] {
             Declaration::Fixed(view) => {
                 assert!(view.ty.bits() == ty.bits() && lanes <= view.lanes, "the access fits its array's unit");
                 return *view;
@@ -198,9 +214,9 @@ impl Builder {
             &mut Declaration::Addressed { address, is_coherent } => {
                 return View { is_coherent, ..View::new(address.id, StorageClass::PhysicalStorageBuffer, ty, lanes) };
             }
-            Declaration::Storage { is_written, views, .. } => {
+            Declaration::Storage { is_written, is_coherent, views, .. } => {
                 *is_written |= writes;
-                views.get(&(ty, lanes)).copied()
+                (views.get(&(ty, lanes)).copied(), *is_coherent)
             }
         };
         let variable = known.unwrap_or_else(|| {
@@ -210,7 +226,7 @@ impl Builder {
         if let Declaration::Storage { views, .. } = &mut self.memories[memory.0] {
             views.insert((ty, lanes), variable);
         }
-        View::new(variable, class, ty, lanes)
+        View { is_coherent, ..View::new(variable, class, ty, lanes) }
     }
 
     /// Points to one lane of an access of `lanes` scalars, which is narrower than the view unless that is of scalars.
@@ -232,7 +248,7 @@ impl Builder {
         self.unit_pointer(view, unit, Some(lane))
     }
 
-    fn unit_pointer(&mut self, view: View, unit: Value, lane: Option<Value>) -> Word {
+    pub(crate) fn unit_pointer(&mut self, view: View, unit: Value, lane: Option<Value>) -> Word {
         if view.class == StorageClass::PhysicalStorageBuffer {
             return self.addressed_pointer(view, unit);
         }
@@ -248,7 +264,7 @@ impl Builder {
         let unit_bytes = self.constant(Type::U64, view.unit_bytes().into());
         let distance = self.op(Op::IMul, Type::U64, &[unit, unit_bytes]);
         let address = self.op(Op::IAdd, Type::U64, &[Value { id: view.variable, ty: Type::U64 }, distance]);
-        let block = self.type_id(Shape::Unit(view.ty, view.lanes, view.is_coherent));
+        let block = self.type_id(Shape::Unit(view.ty, view.lanes, view.is_coherent && !self.has_vulkan_model()));
         let block = self.append(Op::ConvertUToPtr, Shape::Pointer(view.class, block), vec![IdRef(address.id)]);
         let member = self.word(0);
         self.access_chain(block, view.class, Shape::lanes(view.ty, view.lanes), &[member])

@@ -1,20 +1,24 @@
 //! Types and constants, each declared once. rspirv's own search for an equal type is linear and ignores decorations.
 
 use rspirv::dr::Operand::{self, IdRef, LiteralBit32, LiteralBit64};
-use rspirv::spirv::{Decoration, StorageClass, Word};
+use rspirv::spirv::{Decoration, Scope, StorageClass, Word};
 
-use crate::{Builder, Capability, Op, Value, statement};
+use crate::{Builder, Capability, MatrixUse, Op, Value, statement};
 
 /// The type of a scalar. Integers have no sign: each opcode says how it reads them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Bool,
-    /// Only to be converted, on its way to or from a storage buffer.
+    /// Only to be converted, on its way to or from a storage buffer; and in matrices.
     U8,
-    /// Likewise.
+    /// Only in matrices.
+    I8,
+    /// Only to be converted, as `U8` is.
     U16,
+    /// Only in matrices.
+    F16,
     U32,
-    /// Only around the signed operations of a module for naga.
+    /// Only around the signed operations of a module for naga; and in matrices.
     I32,
     U64,
     F32,
@@ -25,15 +29,19 @@ impl Type {
     pub fn bits(self) -> u32 {
         match self {
             Type::Bool => 1,
-            Type::U8 => 8,
-            Type::U16 => 16,
+            Type::U8 | Type::I8 => 8,
+            Type::U16 | Type::F16 => 16,
             Type::U32 | Type::I32 | Type::F32 => 32,
             Type::U64 | Type::F64 => 64,
         }
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Type::F32 | Type::F64)
+        matches!(self, Type::F16 | Type::F32 | Type::F64)
+    }
+
+    pub(crate) fn is_signed(self) -> bool {
+        matches!(self, Type::I8 | Type::I32)
     }
 
     /// The integer type of the same width.
@@ -47,7 +55,9 @@ impl Type {
 
     fn capability(self) -> Capability {
         match self {
-            Type::U8 => Capability::StorageBuffer8BitAccess,
+            // What a byte needs depends on whether a buffer or a matrix holds it.
+            Type::U8 | Type::I8 => Capability::Shader,
+            Type::F16 => Capability::Float16,
             Type::U16 => Capability::StorageBuffer16BitAccess,
             Type::U64 => Capability::Int64,
             Type::F64 => Capability::Float64,
@@ -71,6 +81,8 @@ pub(crate) enum Shape {
     Unit(Type, u32, bool),
     /// A block of so many words.
     Words(u32),
+    /// A subgroup's, with its rows and columns.
+    Matrix(Type, [u32; 2], MatrixUse),
     Pointer(StorageClass, Word),
 }
 
@@ -125,7 +137,7 @@ impl Builder {
                 if ty.is_float() {
                     (Op::TypeFloat, vec![width])
                 } else {
-                    (Op::TypeInt, vec![width, LiteralBit32((ty == Type::I32).into())])
+                    (Op::TypeInt, vec![width, LiteralBit32(ty.is_signed().into())])
                 }
             }
             Shape::Vector(ty, lanes) => {
@@ -148,6 +160,11 @@ impl Builder {
             Shape::Words(count) => {
                 let word = self.type_id(Shape::Scalar(Type::U32));
                 return self.declare_block(word, count);
+            }
+            Shape::Matrix(ty, [rows, columns], purpose) => {
+                let words = [Scope::Subgroup as u32, rows, columns, purpose as u32].map(|word| self.word(word).id);
+                let element = self.type_id(Shape::Scalar(ty));
+                (Op::TypeCooperativeMatrixKHR, [element].into_iter().chain(words).map(IdRef).collect())
             }
             Shape::Pointer(class, contents) => (Op::TypePointer, vec![class.into(), IdRef(contents)]),
         };

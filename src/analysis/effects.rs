@@ -50,6 +50,15 @@ pub fn accesses(func: &Function, inst: InstId) -> SmallVec<[Access<'_>; 2]> {
         Op::Read | Op::Fetch => smallvec![access(args[0], &[], Mode::Read)],
         Op::Write => smallvec![access(args[0], &[], Mode::Write)],
         Op::Atomic(_) | Op::CompareExchange => smallvec![access(args[0], &[], Mode::Any)],
+        Op::Matrix(op) => {
+            let modes: &[Mode] = match op {
+                MatrixOp::Clear => &[Mode::Write],
+                MatrixOp::Load(_) => &[Mode::Write, Mode::Read],
+                MatrixOp::Store(_) => &[Mode::Read, Mode::Write],
+                MatrixOp::MultiplyAdd => &[Mode::Any, Mode::Read, Mode::Read],
+            };
+            args.iter().zip(modes).map(|(&array, &mode)| access(array, &[], mode)).collect()
+        }
         Op::Call(_) => {
             let arrays = args.iter().filter_map(|&arg| Some((arg, func.array(arg)?)));
             arrays.map(|(arg, decl)| access(arg, &[], if is_constant(decl) { Mode::Read } else { Mode::Any })).collect()

@@ -15,7 +15,8 @@ pub fn tile_contraction(driver: &mut Driver, fork: InstId) -> bool {
     let (enough, registers) = (driver.target.busy_invocations as i32 / 4096, driver.target.registers);
     for (side, tiles) in [(8, enough), (4, enough / 8)] {
         if (side * side) as u32 * words + 32 <= registers {
-            let _ = driver.on_loops("tile-contraction", &[Int(side), Int(tiles.max(1))], &[fork]);
+            let mut tile = |command| driver.on_loops(command, &[Int(side), Int(tiles.max(1))], &[fork]);
+            let _ = tile("tile-matrices").or_else(|_| tile("tile-contraction"));
         }
     }
     true

@@ -29,6 +29,7 @@ const CHOICES: &[(&str, usize, &[&str])] = &[
     ("map-groups", 0, &["64", "128", "256", "512", "1024"]),
     ("keep-rows", 1, &["64, 4", "128, 4", "128, 8", "256, 4", "512, 2", "512, 4"]),
     ("tile-contraction", 0, &["4", "8"]),
+    ("tile-matrices", 0, &["4", "8"]),
 ];
 
 pub fn tune(call: &Call, placement: &Placement, budget: Duration, output: &Path) -> Result<String> {

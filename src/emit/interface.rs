@@ -141,14 +141,20 @@ impl Survey<'_> {
             let inst = &func[id];
             self.phase += u32::from(inst.op == Op::Barrier);
             for access in accesses(func, id) {
-                let moved = if inst.op == Op::Write { &inst.args[2..] } else { &inst.results[..] };
-                let ty = func.ty(moved[0]);
+                let (ty, lanes) = match inst.op {
+                    Op::Matrix(MatrixOp::Load(lines) | MatrixOp::Store(lines)) if access.array == inst.args[1] => {
+                        (func.ty(access.array), Lines::unit_bytes(lines.bytes(func, inst.args[0])) / 4)
+                    }
+                    Op::Matrix(_) => continue,
+                    Op::Write => (func.ty(inst.args[2]), inst.args.len() - 2),
+                    _ => (func.ty(inst.results[0]), inst.results.len()),
+                };
                 let usage =
                     self.usages.entry(access.array).or_insert(Usage { first_phase: self.phase, ..Usage::default() });
                 usage.is_read |= access.mode.reads();
                 usage.is_written |= access.mode.writes();
                 usage.spans_barrier |= repeats_barrier || usage.first_phase != self.phase;
-                usage.lanes = usage.lanes.max(moved.len() as u32);
+                usage.lanes = usage.lanes.max(lanes as u32);
                 usage.has_integer_access |= !ty.is_float() || inst.op == Op::CompareExchange;
                 usage.is_scattered |= ty.bytes() != 4 || self.uniformity.scope(inst.args[1]) == Scope::Varying;
             }

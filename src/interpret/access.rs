@@ -20,12 +20,14 @@ impl<'a> Machine<'a> {
         registers: &[u64],
         span: Span,
     ) -> Run<usize> {
-        let Declaration { array, ty, lengths, is_private, .. } = declaration;
-        let number = declaration.buffer + if *is_private { invocation } else { 0 };
+        let Declaration { array, ty, lengths, sharers, .. } = declaration;
+        let number = declaration.buffer + sharers.map_or(0, |sharers| invocation / sharers);
         let buffer = &mut self.buffers[number];
         let is_ready = match array.storage {
             Storage::Table(_) => buffer.name.is_some(),
             Storage::Shared => std::mem::replace(&mut buffer.group, self.group_serial) == self.group_serial,
+            // The first lane declares it, and nothing uses it until all have come.
+            Storage::Matrix(_) => sharers.is_some_and(|sharers| !invocation.is_multiple_of(sharers)),
             _ => false,
         };
         if is_ready {
@@ -35,7 +37,7 @@ impl<'a> Machine<'a> {
         buffer.span = span;
         buffer.space = match array.storage {
             Storage::Shared => Space::Shared,
-            _ if *is_private => Space::Private,
+            _ if sharers.is_some() => Space::Private,
             _ => Space::Global,
         };
         if let Some(seed) = self.options.checked {
@@ -107,7 +109,7 @@ impl<'a> Machine<'a> {
 
     /// Counts and checks one instruction's access to values of this width.
     #[inline(never)]
-    fn watch(
+    pub(super) fn watch(
         &mut self,
         number: usize,
         bytes: Range<usize>,

@@ -143,6 +143,12 @@ pub(super) enum Step {
         value: Register,
         to: Register,
     },
+    /// With the element type of each operand.
+    Matrix {
+        op: MatrixOp,
+        args: [Register; 3],
+        types: [Scalar; 3],
+    },
 }
 
 pub(super) struct Place {
@@ -168,9 +174,10 @@ pub(super) struct Declaration {
     pub array: ArrayDecl,
     pub ty: Scalar,
     pub lengths: Registers,
-    /// Its buffer, or the first of one for each invocation.
+    /// Its buffer, or the first of several.
     pub buffer: usize,
-    pub is_private: bool,
+    /// How many invocations have one buffer between them, unless all have.
+    pub sharers: Option<usize>,
     pub to: Register,
 }
 
@@ -192,8 +199,7 @@ struct Decoder<'a> {
     func: &'a Function,
     options: &'a Options,
     buffer_count: &'a mut usize,
-    /// In a kernel, the size of its groups.
-    group_size: Option<u32>,
+    kernel: Option<&'a Kernel>,
     homes: IndexMap<ValueId, Register>,
     captures: Vec<ValueId>,
     registers: Vec<u64>,
@@ -215,13 +221,13 @@ struct OpenLoop {
 }
 
 impl<'a> Decoder<'a> {
-    fn new(func: &'a Function, options: &'a Options, buffer_count: &'a mut usize, group_size: Option<u32>) -> Self {
+    fn new(func: &'a Function, options: &'a Options, buffer_count: &'a mut usize, kernel: Option<&'a Kernel>) -> Self {
         let (homes, captures, registers, blocks, operations, arithmetic, rounds, span) = Default::default();
         Decoder {
             func,
             options,
             buffer_count,
-            group_size,
+            kernel,
             homes,
             captures,
             registers,
@@ -263,7 +269,7 @@ impl<'a> Decoder<'a> {
             return register;
         }
         if self.func.as_const(value).is_none() {
-            assert!(self.group_size.is_some(), "{value:?} is used before it is defined");
+            assert!(self.kernel.is_some(), "{value:?} is used before it is defined");
             self.captures.push(value);
         }
         self.define(value)
@@ -343,7 +349,7 @@ impl<'a> Decoder<'a> {
             // Its fork has made the total, and adds the term once the iteration has ended.
             Op::Prefix(_) | Op::Submit => {}
             Op::Kernel(kernel) => {
-                let decoder = Decoder::new(self.func, self.options, self.buffer_count, Some(kernel.group_size));
+                let decoder = Decoder::new(self.func, self.options, self.buffer_count, Some(kernel));
                 let (routine, captures) = decoder.routine(inst.regions[0]);
                 let (kernel, captures) = (kernel.clone(), self.homes(&captures));
                 self.step(Step::Dispatch(Box::new(Dispatch { inst: id, kernel, routine, groups: args[0], captures })));
@@ -378,16 +384,21 @@ impl<'a> Decoder<'a> {
             Op::Length(length) => Step::Length { length: length.clone(), sizes: args, to: results[0] },
             Op::Native(native) => Step::Native { native: *native, types, args: repeat_last(&args), to: results[0] },
             Op::Array(array) => {
-                let private = self.group_size.filter(|_| array.storage == Storage::Local);
+                let sharers = self.kernel.and_then(|kernel| match array.storage {
+                    Storage::Local => Some(1),
+                    Storage::Matrix(_) => kernel.subgroup_size.map(|size| size as usize),
+                    _ => None,
+                });
                 let buffer = *self.buffer_count;
-                *self.buffer_count += private.unwrap_or(1) as usize;
-                let (array, ty, is_private) = (array.clone(), types[1], private.is_some());
-                Step::Declare(Box::new(Declaration { array, ty, lengths: args, buffer, is_private, to: results[0] }))
+                *self.buffer_count +=
+                    self.kernel.zip(sharers).map_or(1, |(kernel, each)| kernel.group_size as usize / each);
+                let (array, ty) = (array.clone(), types[1]);
+                Step::Declare(Box::new(Declaration { array, ty, lengths: args, buffer, sharers, to: results[0] }))
             }
             Op::Load => Step::Load { at: place(&args), to: results[0] },
             Op::Store => Step::Store { at: place(&args[..last]), value: args[last] },
             &Op::Update(op) => {
-                let (formula, op) = (binary_formula(op, types[0]), self.group_size.is_none().then_some(op));
+                let (formula, op) = (binary_formula(op, types[0]), self.kernel.is_none().then_some(op));
                 Step::Update { at: place(&args[..last]), value: args[last], op, formula }
             }
             Op::Fill => Step::Fill { array: args[0], value: args[1] },
@@ -408,6 +419,10 @@ impl<'a> Decoder<'a> {
             Op::SubgroupReduce(op) => collective(Collective::Reduce(binary_formula(*op, types[0]))),
             Op::SubgroupScan(op) => collective(Collective::Scan(binary_formula(*op, types[0]))),
             Op::Shuffle => collective(Collective::Shuffle(args[1])),
+            &Op::Matrix(op) => {
+                let types = std::array::from_fn(|place| self.func.ty(inst.args[place.min(last)]));
+                Step::Matrix { op, args: repeat_last(&args), types }
+            }
             Op::Read => Step::Read { at: offset(types[1]), to: results },
             Op::Write => Step::Write { at: offset(self.func.ty(inst.args[2])), values: args[2..].into() },
             Op::Atomic(_) | Op::CompareExchange => {
@@ -489,7 +504,7 @@ impl<'a> Decoder<'a> {
 
         let is_checked = self.options.checked.is_some();
         let mark = |decoder: &mut Self, step| {
-            if is_checked && decoder.group_size.is_none() {
+            if is_checked && decoder.kernel.is_none() {
                 decoder.step(step);
             }
         };

@@ -102,10 +102,15 @@ impl Machine<'_> {
             if let Some(tally) = &mut self.tally {
                 tally.gather_lanes();
             }
-            let &Step::Collective { kind, value, to } = common_stop(routine, lanes)? else { return Ok(()) };
+            let block = &routine.blocks[lanes[0].next - 1];
+            match *common_stop(routine, lanes)? {
+                Step::Collective { kind, value, to } => {
+                    exchange(kind, lanes, value as usize, to as usize).map_err(|cause| cause.at(block.span))?
+                }
+                Step::Matrix { op, args, types } => self.matrix(op, args, types, lanes, block)?,
+                _ => return Ok(()),
+            }
             self.count(|counts| counts.subgroup_operations += lanes.len() as u64);
-            let span = routine.blocks[lanes[0].next - 1].span;
-            exchange(kind, lanes, value as usize, to as usize).map_err(|cause| cause.at(span))?;
         }
     }
 }

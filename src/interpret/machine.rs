@@ -158,7 +158,7 @@ impl<'a> Machine<'a> {
             }
             match &block.step {
                 Step::Next => {}
-                Step::Return | Step::Barrier | Step::Collective { .. } => break,
+                Step::Return | Step::Barrier | Step::Collective { .. } | Step::Matrix { .. } => break,
                 &Step::Jump(to) => next = to,
                 &Step::JumpUnless { test, to } => next = if registers[test as usize] == 0 { to } else { next },
                 &Step::Repeat { round, count, again, to } => {

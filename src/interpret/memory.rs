@@ -86,6 +86,10 @@ impl<'a> Buffer<'a> {
         self.name.clone().unwrap_or_default()
     }
 
+    pub fn lengths(&self) -> &[usize] {
+        &self.lengths
+    }
+
     pub fn place_count(&self) -> usize {
         self.place_count
     }

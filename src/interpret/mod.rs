@@ -10,6 +10,7 @@ mod decode;
 mod dispatch;
 mod fault;
 mod machine;
+mod matrices;
 mod memory;
 mod operation;
 mod order;

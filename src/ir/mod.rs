@@ -7,6 +7,7 @@
 mod arena;
 mod builder;
 mod constant;
+mod matrix;
 mod native;
 mod op;
 mod rewrite;
@@ -23,6 +24,7 @@ pub(crate) use self::arena::define_id;
 pub use self::arena::{Arena, Id, IdSet, SideTable};
 pub use self::builder::{Builder, ValueMap};
 pub use self::constant::Const;
+pub use self::matrix::{Lines, MatrixOp, MatrixRole};
 pub use self::native::Native;
 pub use self::op::*;
 pub use self::rewrite::Carried;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tine_vulkan::Array;
 use tine_vulkan::plan::Expr;
 
-use super::{FuncId, Native};
+use super::{FuncId, MatrixOp, MatrixRole, Native};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -75,6 +75,8 @@ pub enum Op {
     SubgroupScan(Binary),
     /// `(x, lane)`: that lane's `x`. The lane is an `i32` below the subgroup's size.
     Shuffle,
+    /// `(matrix, …)`: gives nothing.
+    Matrix(MatrixOp),
     /// `(array, offset)`: 1, 2 or 4 adjacent values of the results' type, from an array of any element type. The `i32`
     /// offset counts units of that many values from the start of the array as stored, padding included.
     Read,
@@ -169,6 +171,8 @@ pub enum Storage {
     Local,
     /// In a kernel's outermost region: one for each group, of constant lengths. Starts unwritten.
     Shared,
+    /// In a kernel: one for each subgroup, of two constant lengths, which only `Op::Matrix` touches. Starts unwritten.
+    Matrix(MatrixRole),
     /// Constant contents.
     Table(Arc<Array>),
 }
@@ -233,6 +237,11 @@ impl Op {
     /// Whether its region is run by many invocations, or may be.
     pub fn is_parallel(&self) -> bool {
         matches!(self, Op::Fork(_) | Op::Kernel(_))
+    }
+
+    /// Whether a whole subgroup must run it together.
+    pub fn is_across_lanes(&self) -> bool {
+        matches!(self, Op::SubgroupReduce(_) | Op::SubgroupScan(_) | Op::Shuffle | Op::Matrix(_))
     }
 
     pub fn is_loop(&self) -> bool {

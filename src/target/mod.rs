@@ -1,7 +1,8 @@
 //! A device's limits and costs, as data.
 
-use tine_vulkan::plan::Capabilities;
+use tine_vulkan::Scalar::{F16, F32, I8, I32, U8, U32};
 use tine_vulkan::plan::Feature::{self, *};
+use tine_vulkan::plan::{Capabilities, MatrixShape};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -89,6 +90,7 @@ impl Target {
             let capabilities = Capabilities {
                 features: [&DESKTOP[..], extra].concat(),
                 subgroup_sizes: vec![subgroup_size],
+                matrices: Vec::new(),
                 max_group_size: 1024,
                 shared_bytes: shared_kib << 10,
                 push_constant_bytes: 128,
@@ -98,9 +100,10 @@ impl Target {
             Target { name: name.into(), ..Target::for_device(vendor, capabilities) }
         };
         Some(match name {
-            "nvidia" => desktop(NVIDIA, &[Float64, PreserveNan64, BufferFloatAdd, SharedFloatAdd], 32, 48),
+            "nvidia" => desktop(NVIDIA, &[Float64, PreserveNan64, BufferFloatAdd, SharedFloatAdd], 32, 48)
+                .with_matrices(16, [16, 32]),
             "amd" => desktop(AMD, &[Float64, PreserveNan64], 64, 32),
-            "intel-dg2" => desktop(INTEL, &[BufferFloatAdd], 16, 64),
+            "intel-dg2" => desktop(INTEL, &[BufferFloatAdd], 16, 64).with_matrices(8, [16, 32]),
             "intel-dg1" => {
                 let mut target = desktop(INTEL, &[], 16, 64);
                 target.capabilities.features.retain(|&feature| feature != Int64Atomics);
@@ -117,6 +120,7 @@ impl Target {
         let capabilities = Capabilities {
             features: vec![Int64, Float64, PreserveNan32, PreserveNan64],
             subgroup_sizes: Vec::new(),
+            matrices: Vec::new(),
             max_group_size: 128,
             shared_bytes: 16 << 10,
             push_constant_bytes: 128,
@@ -174,6 +178,14 @@ impl Target {
             large_arrays: false,
             is_for_naga: false,
         }
+    }
+
+    /// This profile, with square cooperative matrices of this side, and these depths for `f16` and for bytes.
+    pub fn with_matrices(mut self, side: u32, [halves, bytes]: [u32; 2]) -> Target {
+        let shape = |(ty, total, depth)| MatrixShape { operands: [ty; 2], total, rows: side, columns: side, depth };
+        self.capabilities.matrices = [(F16, F32, halves), (I8, I32, bytes), (U8, U32, bytes)].map(shape).into();
+        self.capabilities.features.extend((!self.has(CooperativeMatrix)).then_some(CooperativeMatrix));
+        self
     }
 
     /// This profile, for arrays that are too large to bind.

@@ -57,7 +57,10 @@ pub fn validate_spirv(words: &[u32]) -> Result<(), String> {
                 child.wait_with_output()
             },
         );
+    // Those from before mid 2023, such as Debian 12's, cannot read cooperative matrices.
+    let is_too_old = |said: &[u8]| String::from_utf8_lossy(said).contains("Invalid capability operand: 6022");
     match output {
+        Ok(output) if is_too_old(&output.stderr) => Ok(()),
         Ok(output) if !output.status.success() => Err(String::from_utf8_lossy(&output.stderr).into()),
         Err(error) if is_device_required() => Err(format!("cannot run spirv-val: {error}")),
         _ => Ok(()),

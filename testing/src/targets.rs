@@ -39,6 +39,7 @@ pub fn parse(words: &[String]) -> Option<Target> {
             ("shared", bytes) => capabilities.shared_bytes = bytes.parse().ok()?,
             ("buffers", count) => capabilities.storage_buffers = count.parse().ok()?,
             ("cuts-loops", cuts) => capabilities.cuts_loops = cuts.parse().ok()?,
+            ("matrices", side) => target = side.parse().ok().map(|side| target.with_matrices(side, [side; 2]))?,
             ("without", names) => {
                 capabilities.features.retain(|feature| !names.split(',').any(|name| name == format!("{feature:?}")))
             }

@@ -11,7 +11,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Serialize, Serializer};
 use tine::diagnostic::Diagnostic;
-use tine::plan::Param;
+use tine::plan::{MatrixShape, Param};
 use tine::source::Position;
 use tine::target::Optimisation;
 use tine::vulkan::{DriverReport, KernelUse, Statistic};
@@ -101,6 +101,7 @@ struct Kernel<'a> {
     workgroups: u32,
     invocations: u64,
     subgroup_size: Option<u32>,
+    matrices: &'a [MatrixShape],
     shared_bytes: u32,
     private_array_bytes: u32,
     private_arrays: Vec<Private<'a>>,
@@ -250,6 +251,7 @@ impl<'a> Kernel<'a> {
             workgroups: used.groups,
             invocations: u64::from(used.groups) * u64::from(kernel.group_size),
             subgroup_size: kernel.subgroup_size,
+            matrices: &kernel.matrices,
             shared_bytes: kernel.shared_bytes,
             private_array_bytes: kernel.private_array_bytes,
             private_arrays: arrays.iter().map(|array| Private::new(compiled, array)).collect(),
@@ -267,6 +269,7 @@ impl<'a> Kernel<'a> {
         let mut text = format!("\nkernel {number}: {}\n", self.name);
         text += &format!("  {dispatches} of {groups} of {}{subgroups}\n", self.workgroup_size[0]);
         text += &format!("  {shared} shared, {private} of private arrays, {}\n", count(self.checks.into(), "check"));
+        text.extend(self.matrices.iter().map(|shape| format!("  cooperative matrices: {shape}\n")));
         for Private { name, at, words, reason, .. } in &self.private_arrays {
             let fate = reason.map_or("is in registers".into(), |reason| format!("stays in memory: {reason}"));
             text += &format!("  `{name}` ({at}, {}) {fate}\n", count(*words as u64, "word"));

@@ -51,6 +51,10 @@ pub(super) fn finish(
             spirv.round_to_even(ty);
         }
     }
+    // Only matrices hold this type, and a device is said to have those only if it can.
+    if spirv.uses(Type::F16) {
+        spirv.preserve_nan(Type::F16);
+    }
     let module = spirv.finish();
     let has = |capability| module.capabilities.contains(&capability);
     uses.extend([
@@ -63,6 +67,7 @@ pub(super) fn finish(
         (memories.adds_floats_in_shared, Feature::SharedFloatAdd),
         (has(Capability::DotProduct), Feature::PackedDot),
         (has(Capability::RoundingModeRTE), Feature::RoundToEven),
+        (has(Capability::CooperativeMatrixKHR), Feature::CooperativeMatrix),
         (target.large_arrays, Feature::DeviceAddress),
     ]);
     (module, uses.into_iter().filter_map(|(is_used, feature)| is_used.then_some(feature)).collect())

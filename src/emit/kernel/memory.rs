@@ -15,7 +15,7 @@ const WIDEST_ACCESS: u32 = BUFFER_MULTIPLE as u32;
 #[derive(Default)]
 pub(super) struct Memories {
     /// Each array's memory, and for a packed array its start in units of `BUFFER_MULTIPLE` bytes.
-    places: FastMap<ValueId, (Memory, Option<Value>)>,
+    pub places: FastMap<ValueId, (Memory, Option<Value>)>,
     status: Option<Memory>,
     /// The addresses of the storage buffers that are not declared yet, the last first.
     addresses: Vec<Value>,

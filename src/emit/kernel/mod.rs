@@ -4,11 +4,13 @@
 
 mod arithmetic;
 mod features;
+mod matrices;
 mod memory;
 
 use tine_spirv::{self as spirv, Type, Value};
 use tine_vulkan::plan::{self, GRID_WIDTH};
 
+use self::matrices::Matrices;
 use self::memory::Memories;
 use super::Failures;
 use super::interface::Interface;
@@ -26,10 +28,14 @@ pub(super) fn emit(
 ) -> Result<plan::Kernel, Diagnostic> {
     features::check_types(func, inst, target)?;
     let (spirv, values) = (spirv::Builder::new(kernel.group_size).for_naga(target.is_for_naga), FastMap::default());
-    let mut emitter = Emitter { func, interface, failures, spirv, values, memories: Memories::default(), checks: 0 };
+    let (memories, matrices) = Default::default();
+    let mut emitter = Emitter { func, interface, failures, spirv, values, memories, matrices, checks: 0 };
+    if func.holds(inst, |op| matches!(op, Op::Matrix(_))) {
+        emitter.spirv.allow_matrices();
+    }
     emitter.bind_interface();
     emitter.body(inst, kernel);
-    let Emitter { spirv, memories, checks, .. } = emitter;
+    let Emitter { spirv, memories, matrices, checks, .. } = emitter;
     let (module, features) = features::finish(spirv, kernel, &memories, target);
     if let Some(spirv::Excess { what, count, limit }) = module.excess {
         let message = format!("this kernel is too large: it has {count} {what}, and SPIR-V allows {limit}");
@@ -39,6 +45,7 @@ pub(super) fn emit(
         name: kernel.name.to_string(),
         spirv: module.words,
         features,
+        matrices: matrices.shapes.into_iter().collect(),
         group_size: kernel.group_size,
         subgroup_size: kernel.subgroup_size,
         shared_bytes: memories.shared_bytes,
@@ -57,6 +64,7 @@ struct Emitter<'a> {
     spirv: spirv::Builder,
     values: FastMap<ValueId, Value>,
     memories: Memories,
+    matrices: Matrices,
     checks: u32,
 }
 
@@ -143,6 +151,8 @@ impl Emitter<'_> {
             Op::Read => return self.read(inst),
             Op::Atomic(_) | Op::CompareExchange => return vec![self.atomic(inst)],
             Op::Failed => return vec![self.failed()],
+            &Op::Array(ArrayDecl { storage: Storage::Matrix(role), .. }) => self.declare_matrix(results[0], role),
+            Op::Matrix(op) => self.matrix(*op, args),
             Op::Array(decl) => self.declare(results[0], decl),
             Op::Write => self.write(inst),
             Op::Barrier => self.spirv.barrier(self.memories.has_ordered_buffer),

@@ -88,6 +88,9 @@ pub(super) fn of_op(op: &Op) -> Vec<Attribute> {
             };
             fork.reduces.iter().map(|op| word(op.name())).chain(mapping).collect()
         }
+        Op::Matrix(MatrixOp::Load(lines) | MatrixOp::Store(lines)) => {
+            vec![node(if lines.are_columns { "columns" } else { "rows" }, [word(lines.pitch)])]
+        }
         Op::Call(callee) => vec![word(callee.index())],
         Op::Kernel(kernel) => {
             let subgroup = kernel.subgroup_size.map(|size| node("subgroup", [word(size)]));
@@ -100,14 +103,14 @@ pub(super) fn of_op(op: &Op) -> Vec<Attribute> {
 /// Whether [`Op::name`] gives this word for some operation.
 pub fn is_op_name(name: &str) -> bool {
     const WITH_ATTRIBUTES: &str = "length native input output local shared table update prefix subgroup_reduce \
-        subgroup_scan atomic check report call kernel";
+        subgroup_scan atomic check report call kernel matrix matrix_load matrix_store";
     to_op(name, &[]).is_some() || WITH_ATTRIBUTES.split(' ').any(|known| known == name)
 }
 
 pub(super) fn to_op(name: &str, attributes: &[Attribute]) -> Option<Op> {
     Some(match (name, attributes) {
         ("length", [length]) => Op::Length(Arc::new(to_expr(length)?)),
-        ("input" | "output" | "local" | "shared" | "table", _) => Op::Array(to_array(name, attributes)?),
+        ("input" | "output" | "local" | "shared" | "matrix" | "table", _) => Op::Array(to_array(name, attributes)?),
         ("native", [op]) => Op::Native(Native::ALL.into_iter().find(|native| op.word() == Some(native.name()))?),
         ("update", [op]) => Op::Update(op.operator()?),
         ("prefix", [op]) => Op::Prefix(op.operator()?),
@@ -116,6 +119,8 @@ pub(super) fn to_op(name: &str, attributes: &[Attribute]) -> Option<Op> {
         ("atomic", [op]) => Op::Atomic(op.operator()?),
         ("check", [kind, rest @ ..]) => Op::Check(to_check(kind, rest)?),
         ("report", [kind, rest @ ..]) => Op::Report(to_check(kind, rest)?),
+        ("matrix_load", [lines]) => Op::Matrix(MatrixOp::Load(to_lines(lines)?)),
+        ("matrix_store", [lines]) => Op::Matrix(MatrixOp::Store(to_lines(lines)?)),
         ("fork", _) => Op::Fork(to_fork(attributes)?),
         ("call", [callee]) => Op::Call(FuncId::new(callee.number::<u32>()? as usize)),
         ("kernel", [Text(name), group, rest @ ..]) => Op::Kernel(Kernel {
@@ -134,6 +139,7 @@ fn to_plain_op(name: &str) -> Option<Op> {
     [Select, Cast, Bitcast, Fma, Load, Store, Fill, Copy, If, For, While]
         .into_iter()
         .chain([Barrier, Shuffle, Read, Write, CompareExchange, Failed, Fetch, Submit])
+        .chain([MatrixOp::Clear, MatrixOp::MultiplyAdd].map(Op::Matrix))
         .find(|op| op.name() == name)
         .or_else(|| Unary::named(name).map(Op::Unary))
         .or_else(|| Binary::named(name).map(Op::Binary))
@@ -159,6 +165,11 @@ fn to_check(kind: &Attribute, rest: &[Attribute]) -> Option<Check> {
     }
 }
 
+fn to_lines(lines: &Attribute) -> Option<Lines> {
+    let columns = lines.setting("columns");
+    Some(Lines { pitch: columns.or_else(|| lines.setting("rows"))?, are_columns: columns.is_some() })
+}
+
 fn to_fork(attributes: &[Attribute]) -> Option<Fork> {
     let mut fork = Fork::default();
     for attribute in attributes {
@@ -178,6 +189,7 @@ fn of_array(decl: &ArrayDecl) -> Vec<Attribute> {
     let mut attributes = match &decl.storage {
         Storage::Input(place) | Storage::Output(place) => vec![word(place), name],
         Storage::Local | Storage::Shared => vec![name],
+        Storage::Matrix(role) => vec![name, word(role.name())],
         Storage::Table(table) => {
             let ty = table.scalar();
             let values = (0..table.bytes().len() / ty.bytes()).map(|at| word(Const::from_bits(ty, table.bits_at(at))));
@@ -194,6 +206,7 @@ fn to_array(storage: &str, attributes: &[Attribute]) -> Option<ArrayDecl> {
         ("output", [place, Text(name), rest @ ..]) => (name, Storage::Output(place.number()?), rest),
         ("local", [Text(name), rest @ ..]) => (name, Storage::Local, rest),
         ("shared", [Text(name), rest @ ..]) => (name, Storage::Shared, rest),
+        ("matrix", [Text(name), role, rest @ ..]) => (name, Storage::Matrix(MatrixRole::named(role.word()?)?), rest),
         ("table", [Text(name), Node(ty, shape), values, rest @ ..]) => {
             let ty = Scalar::from_name(ty)?;
             let mut bytes = Vec::new();

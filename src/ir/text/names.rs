@@ -34,6 +34,7 @@ names!(Binary:
     Shl "shl", Shr "shr", SaturatingAdd "saturating_add", SaturatingSub "saturating_sub", Pow "pow", Atan2 "atan2",
 );
 names!(Compare: Eq "eq", Ne "ne", Lt "lt", Le "le");
+names!(MatrixRole: Left "left", Right "right", Total "total");
 names!(Operator:
     Add "add", Sub "sub", Mul "mul", Div "div", Rem "rem", Shl "shl", Shr "shr", Min "min", Max "max", And "and",
     Or "or", Xor "xor", Eq "eq", Lt "lt",
@@ -52,6 +53,7 @@ impl Op {
                 Storage::Output(_) => "output",
                 Storage::Local => "local",
                 Storage::Shared => "shared",
+                Storage::Matrix(_) => "matrix",
                 Storage::Table(_) => "table",
             },
             Op::Select => "select",
@@ -76,6 +78,10 @@ impl Op {
             Op::SubgroupReduce(_) => "subgroup_reduce",
             Op::SubgroupScan(_) => "subgroup_scan",
             Op::Shuffle => "shuffle",
+            Op::Matrix(MatrixOp::Clear) => "matrix_clear",
+            Op::Matrix(MatrixOp::Load(_)) => "matrix_load",
+            Op::Matrix(MatrixOp::Store(_)) => "matrix_store",
+            Op::Matrix(MatrixOp::MultiplyAdd) => "matrix_multiply_add",
             Op::Read => "read",
             Op::Write => "write",
             Op::Atomic(_) => "atomic",

@@ -11,6 +11,7 @@
 //! - Reductions, updates and scans use associative operators. A prefix stands directly in a fork of one dimension.
 //! - Barriers and subgroup operations stand in kernels, the latter in those that pin a size that divides the group's.
 //! - A whole group reaches each barrier, and a whole subgroup each subgroup operation, as far as uniformity shows.
+//! - A matrix stands in a kernel, has two axes and no padding, and is an operand only of operations on matrices.
 //! - Kernels, lengths, fetches and submits stand outside kernels.
 //! - A function's sizes are `i32`s, and it yields nothing. Calls match their callees, and none is recursive.
 //!
@@ -89,7 +90,7 @@ fn require_convergence(func: &Function, kernel: InstId) -> Verdict {
     for inst in func.walk(func.body_of(kernel)) {
         let (needed, all) = match func[inst].op {
             Op::Barrier => (Scope::Group, "group"),
-            Op::SubgroupReduce(_) | Op::SubgroupScan(_) | Op::Shuffle => (Scope::Subgroup, "subgroup"),
+            ref op if op.is_across_lanes() => (Scope::Subgroup, "subgroup"),
             _ => continue,
         };
         let flow = uniformity.get_or_insert_with(|| Uniformity::of(func, kernel)).flow(func[inst].parent);
@@ -192,6 +193,7 @@ impl<'m> Verifier<'m> {
             Op::Array(ArrayDecl { storage, .. }) => {
                 let opens_kernel = owner.is_some_and(|owner| matches!(owner.op, Op::Kernel(_)));
                 require!(*storage != Storage::Shared || opens_kernel, "it must stand in a kernel's outermost region");
+                require!(!matches!(storage, Storage::Matrix(_)) || kernel.is_some(), "it must stand in a kernel");
                 let is_constant = self.func.const_shape(inst.results[0]).is_some();
                 require!(kernel.is_none() || is_constant, "in a kernel, its lengths must be constants");
             }
@@ -203,7 +205,7 @@ impl<'m> Verifier<'m> {
             Op::Barrier => {
                 require!(kernel.is_some(), "it must stand in a kernel");
             }
-            Op::SubgroupReduce(_) | Op::SubgroupScan(_) | Op::Shuffle => {
+            op if op.is_across_lanes() => {
                 let is_pinned = kernel.is_some_and(|kernel| kernel.subgroup_size.is_some());
                 require!(is_pinned, "it must stand in a kernel that pins its subgroup size");
             }

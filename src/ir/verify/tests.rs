@@ -24,6 +24,35 @@ const FAULTS: &[(&str, &str)] = &[
     ("%x: i32 = length[$1] %n", "an operand that it lacks"),
     ("fork 2, 2 (%i: i32, %j: i32) { %x: i32 = prefix[add] 1 }", "fork of one dimension"),
     ("barrier", "must stand in a kernel"),
+    ("%t: f32 = matrix[\"t\", total] 8, 8", "must stand in a kernel"),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %l: f32 = matrix[\"l\", left] 8, 8 }",
+        "cannot hold `f32`",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; store %t, 0, 0, 1.0 }",
+        "cannot take a matrix",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; \
+            matrix_store[rows[2]] %t, %b, 0 }",
+        "needs a shared array",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; \
+            %s: f32 = shared[\"s\"] 64; matrix_store[rows[1]] %t, %s, 0 }",
+        "lines overlap",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; %l: f16 = matrix[\"l\", left] 8, 16; \
+            %r: f16 = matrix[\"r\", right] 8, 8; matrix_multiply_add %t, %l, %r }",
+        "shapes do not fit",
+    ),
+    (
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; %c: bool = lt %i, 2; \
+            if %c { matrix_clear %t } else {} }",
+        "only part of a subgroup",
+    ),
     ("%x: u32, %y: u32, %z: u32 = read %a, 0", "1, 2 or 4 values"),
     ("kernel[\"k\", group[48], subgroup[32]] 1 (%g: i32, %i: i32) {}", "whole number of subgroups"),
     ("kernel[\"k\", group[8]] 1 (%g: i32, %i: i32) { %x: i32 = shuffle 1, 0 }", "pins its subgroup size"),

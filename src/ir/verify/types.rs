@@ -17,7 +17,10 @@ pub(super) fn check(func: &Function, inst: &Inst) -> Verdict {
         _ => 0,
     };
     require!(inst.regions.len() == region_count, "it must have {region_count} regions");
+    let has_matrix = inst.args.iter().any(|&arg| role(func, arg).is_some());
+    require!(!has_matrix || matches!(inst.op, Op::Matrix(_)), "it cannot take a matrix");
     match &inst.op {
+        Op::Matrix(op) => checker.matrix(*op).and(checker.gives(&[])),
         Op::If | Op::For | Op::While | Op::Fork(_) | Op::Kernel(_) => checker.control(&inst.op, &inst.regions),
         Op::Array(decl) => checker.declaration(decl, inst),
         Op::Load | Op::Store | Op::Update(_) | Op::Fill | Op::Fetch => checker.access(&inst.op),
@@ -47,6 +50,10 @@ pub(super) fn check_call(func: &Function, args: &[ValueId], callee: &Function, p
 
 fn is_writable(func: &Function, array: ValueId) -> bool {
     func.array(array).is_some_and(|decl| !matches!(decl.storage, Storage::Input(_) | Storage::Table(_)))
+}
+
+fn role(func: &Function, value: ValueId) -> Option<MatrixRole> {
+    if let Storage::Matrix(role) = func.array(value)?.storage { Some(role) } else { None }
 }
 
 /// Requires scalars of these types.
@@ -163,6 +170,15 @@ impl Checker<'_> {
         let ty = self.sole_result()?;
         self.takes(&Types::from_elem(I32, self.args.len()))?;
         require!(decl.padded_axis.is_none_or(|axis| usize::from(axis) < self.args.len()), "it has no such axis to pad");
+        if let Storage::Matrix(role) = decl.storage {
+            require!(self.args.len() == 2 && decl.padded_axis.is_none(), "it must have two axes and no padding");
+            let is_side = |&length: &ValueId| {
+                self.func.as_int(length).is_some_and(|it| (4..=256).contains(&it) && it.count_ones() == 1)
+            };
+            require!(self.args.iter().all(is_side), "its lengths must be powers of two from 4 to 256");
+            let is_narrow = matches!(ty, Scalar::F16 | Scalar::I8 | Scalar::U8);
+            require!(if role == MatrixRole::Total { ty.bits() == 32 } else { is_narrow }, "it cannot hold `{ty}`");
+        }
         if let Storage::Table(table) = &decl.storage {
             let fits = self.func.const_shape(inst.results[0]).is_some_and(|shape| shape[..] == *table.shape());
             require!(fits && table.scalar() == ty, "its contents have another type or shape");
@@ -208,6 +224,30 @@ impl Checker<'_> {
         let is_vector = matches!(values.len(), 1 | 2 | 4) && values.iter().all(|&ty| ty == values[0]);
         require!(is_vector, "it must move 1, 2 or 4 values of one type");
         Ok(())
+    }
+
+    fn matrix(&self, op: MatrixOp) -> Verdict {
+        use MatrixRole::*;
+        let func = self.func;
+        let roles: SmallVec<[_; 3]> = self.args.iter().map(|&arg| role(func, arg)).collect();
+        match (op, &roles[..], self.args) {
+            (MatrixOp::Clear, [Some(Total)], _) => Ok(()),
+            (MatrixOp::Load(lines) | MatrixOp::Store(lines), [Some(_), None, None], &[matrix, array, _]) => {
+                let is_shared = func.array(array).is_some_and(|decl| decl.storage == Storage::Shared);
+                require!(is_shared && func.ty(array).bits() == 32, "it needs a shared array of 32-bit elements");
+                let bytes = lines.bytes(func, matrix);
+                require!(lines.pitch as usize >= bytes / Lines::unit_bytes(bytes), "its lines overlap");
+                expect(func, "further operands", &self.args[2..], &[I32])
+            }
+            (MatrixOp::MultiplyAdd, [Some(Total), Some(Left), Some(Right)], &[total, left, right]) => {
+                let is_alike = |operand| func.ty(operand).is_float() == func.ty(total).is_float();
+                require!(is_alike(left) && is_alike(right), "it mixes floats and integers");
+                let [total, left, right] = [total, left, right].map(|matrix| func.shape(matrix));
+                require!(total == [left[0], right[1]] && left[1] == right[0], "its shapes do not fit");
+                Ok(())
+            }
+            _ => Err("its operands are not the matrices that it needs".into()),
+        }
     }
 
     fn copy(&self) -> Verdict {

@@ -49,8 +49,7 @@ pub fn append_kernel(
         group.declarations.into_iter().chain(rest).for_each(|inst| b.push(inst));
         Values::new()
     });
-    let is_across_lanes =
-        |inst: InstId| matches!(b.func[inst].op, Op::Shuffle | Op::SubgroupReduce(_) | Op::SubgroupScan(_));
+    let is_across_lanes = |inst: InstId| b.func[inst].op.is_across_lanes();
     let subgroup_size = target.subgroup_size().filter(|_| b.func.walk(region).any(is_across_lanes));
     let name = b.origin.function.clone().unwrap_or_else(|| b.func.name.clone());
     b.emit(Op::Kernel(Kernel { name, group_size: size, subgroup_size }), &[groups], &[region], &[])

@@ -21,6 +21,27 @@ pub(super) fn with_constant(func: &Function, value: ValueId, wanted: Binary) -> 
     Some((x, func.as_int(constant).filter(|_| op == wanted)?))
 }
 
+/// The word whose fields were all put back in their places to make this `u32`.
+pub(super) fn reassembled(func: &Function, value: ValueId) -> Option<ValueId> {
+    bits_in_place(func, value, 4).filter(|&(_, mask)| mask == u32::MAX).map(|(word, _)| word)
+}
+
+/// The word and the mask of which a `u32` is the `&`.
+fn bits_in_place(func: &Function, value: ValueId, depth: u32) -> Option<(ValueId, u32)> {
+    if let (Op::Binary(Binary::Or), &[x, y]) = func.def_op(value)? {
+        let [x, y] = [x, y].map(|part| bits_in_place(func, part, depth.checked_sub(1)?));
+        return x.zip(y).filter(|(x, y)| x.0 == y.0).map(|(x, y)| (x.0, x.1 | y.1));
+    }
+    let (field, to) = with_constant(func, value, Binary::Shl).unwrap_or((value, 0));
+    let ((word, from), width) = match func.def_op(field)? {
+        (Op::Cast, &[narrow]) if matches!(func.ty(narrow), Scalar::U8 | Scalar::U16) => {
+            (source_of(func, narrow)?, func.ty(narrow).bits())
+        }
+        _ => with_constant(func, field, Binary::Shr).map(|(word, from)| ((word, from as u32), 32))?,
+    };
+    (from < 32 && i128::from(from) == to).then(|| (word, u32::MAX >> (32 - width) << from))
+}
+
 /// Where a byte of a word comes from.
 #[derive(Clone, Copy, PartialEq)]
 enum Byte {

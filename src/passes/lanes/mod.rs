@@ -35,7 +35,9 @@ pub fn pack_lanes(func: &mut Function, target: &Target) {
                     && func.ty(func[inst].results[0]) == Scalar::U32
             });
             let mut packer = Packer::new(&mut ranges, masks, widening);
-            replace_where_cheaper(func, kernel, &roots, |b, root| packer.repack(b, root));
+            replace_where_cheaper(func, kernel, &roots, |b, root| {
+                fields::reassembled(b.func, root).or_else(|| packer.repack(b, root))
+            });
         }
         if widening && target.has_fast_dots {
             let roots = outermost(func, kernel, dots::is_linear);

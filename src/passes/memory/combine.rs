@@ -176,7 +176,9 @@ impl Finder<'_> {
     /// runs only if they save more accesses than are left alone.
     fn keep_shared_arrays_narrow(&mut self, kernel: InstId) {
         let mut gain: FastMap<ValueId, isize> = FastMap::default();
-        for access in all_accesses(self.func, &[kernel]) {
+        for access in
+            all_accesses(self.func, &[kernel]).filter(|access| !matches!(self.func[access.inst].op, Op::Matrix(_)))
+        {
             *gain.entry(access.array).or_default() -= 1;
         }
         for run in &self.runs {

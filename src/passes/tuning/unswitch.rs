@@ -67,7 +67,10 @@ fn extent(func: &Function, kernel: InstId, test: ValueId, users: &[InstId]) -> O
         None => func[func[start].parent].insts[func.place_of(start)..].to_vec(),
     };
     let is_shared = |&inst: &InstId| matches!(func[inst].op, Op::Array(ArrayDecl { storage: Storage::Shared, .. }));
-    (func.walk_insts(&insts).nth(MAX_COPIED).is_none() && !insts.iter().any(is_shared)).then_some(insts)
+    // An operation on matrices is many instructions on the device.
+    let has_matrices = || func.walk_insts(&insts).any(|inst| matches!(func[inst].op, Op::Matrix(_)));
+    (func.walk_insts(&insts).nth(MAX_COPIED).is_none() && !insts.iter().any(is_shared) && !has_matrices())
+        .then_some(insts)
 }
 
 fn split(func: &mut Function, test: ValueId, insts: &[InstId]) {

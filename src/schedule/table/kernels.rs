@@ -21,6 +21,9 @@ pub const COMMANDS: &[Entry] = &[
     command("tile-contraction", &[Int("side", 4, 8), Int("tiles", 1, MANY)],
         "Gives a fork like a matrix product a version, for at least so many tiles, in which an invocation has `side * side` results.",
         Loop(|func, inst, call| shapes::contraction::tile_contraction(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))).after_inlining(),
+    command("tile-matrices", &[Int("side", 4, 8), Int("tiles", 1, MANY)],
+        "As `tile-contraction`, with the device's cooperative matrices, for a sum of products of `f16`s or of 8-bit integers.",
+        Loop(|func, inst, call| shapes::contraction::tile_matrices(func, inst, call.int(0), call.int(1), call.target).map(|()| vec![inst]))).after_inlining(),
     command("map-invocations", &[Int("width", 1, 1024), Int("height", 1, 1024)],
         "Makes a fork's iterations invocations, in groups that span `width` of its last dimension and `height` of the others.",
         Loop(|func, inst, call| {

@@ -27,7 +27,9 @@ impl Switches {
         // SAFETY: the chain holds only structures that the device knows.
         unsafe { instance.get_physical_device_features2(raw, &mut chain) };
         offered.core = chain.features;
-        let features = offered.features().into_iter().filter_map(|(feature, flag)| (*flag != 0).then_some(feature));
+        let flags = offered.features().map(|(feature, flag)| (feature, *flag != 0));
+        let features =
+            flags.chunk_by(|a, b| a.0 == b.0).filter(|all| all.iter().all(|flag| flag.1)).map(|all| all[0].0);
         Switches {
             features: features.collect(),
             full_subgroups: offered.sizes.compute_full_subgroups != 0,
@@ -62,11 +64,13 @@ pub(crate) struct Structures {
     float_atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
     flow: vk::PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR<'static>,
+    matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
     executables: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
 impl Structures {
-    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 10] {
+    /// A feature needs all of its flags, which stand together.
+    fn features(&mut self) -> [(Feature, &mut vk::Bool32); 15] {
         [
             (Feature::Int64, &mut self.core.shader_int64),
             (Feature::Float64, &mut self.core.shader_float64),
@@ -78,16 +82,23 @@ impl Structures {
             (Feature::PackedDot, &mut self.dot.shader_integer_dot_product),
             (Feature::DeviceAddress, &mut self.v12.buffer_device_address),
             (Feature::Reconvergence, &mut self.flow.shader_subgroup_uniform_control_flow),
+            (Feature::CooperativeMatrix, &mut self.matrices.cooperative_matrix),
+            (Feature::CooperativeMatrix, &mut self.v12.shader_float16),
+            (Feature::CooperativeMatrix, &mut self.v12.shader_int8),
+            (Feature::CooperativeMatrix, &mut self.v12.vulkan_memory_model),
+            // With the model on, no kernel may have atomics of the device's scope without this.
+            (Feature::CooperativeMatrix, &mut self.v12.vulkan_memory_model_device_scope),
         ]
     }
 
     /// Links the structures of Vulkan 1.2 and of these extensions. It may be called only once.
     pub fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
-        let optional: [(&CStr, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 5] = [
+        let optional: [(&CStr, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 6] = [
             (ext::subgroup_size_control::NAME, &mut self.sizes),
             (ext::shader_atomic_float::NAME, &mut self.float_atomics),
             (khr::shader_integer_dot_product::NAME, &mut self.dot),
             (khr::shader_subgroup_uniform_control_flow::NAME, &mut self.flow),
+            (khr::cooperative_matrix::NAME, &mut self.matrices),
             (khr::pipeline_executable_properties::NAME, &mut self.executables),
         ];
         let head = vk::PhysicalDeviceFeatures2::default().features(self.core);

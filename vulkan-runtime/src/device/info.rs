@@ -8,7 +8,8 @@ use ash::{ext, khr, vk};
 use super::context::translate;
 use super::features::Switches;
 use super::instance::offers;
-use crate::plan::{BINDING_BYTES, Capabilities, Feature, UNIFORM_BINDINGS, list};
+use super::matrices::matrix_shapes;
+use crate::plan::{BINDING_BYTES, Capabilities, Feature, MatrixShape, UNIFORM_BINDINGS, list};
 use crate::{MemoryLimits, Result};
 
 const PREFERRED_SUBGROUP_SIZE: u32 = 32;
@@ -69,6 +70,7 @@ impl fmt::Display for DeviceInfo {
         writeln!(f, "   workgroups  {invocations} invocations, {shared} KiB shared")?;
         writeln!(f, "   subgroups   {}", or_none(list(&capabilities.subgroup_sizes)))?;
         write!(f, "   features    {}", or_none(list(features)))?;
+        capabilities.matrices.iter().try_for_each(|shape| write!(f, "\n   matrices    {shape}"))?;
         if capabilities.cuts_loops {
             write!(f, "\n   note        this driver cuts long loops short, so Tine splits them or reports an error")?;
         }
@@ -97,11 +99,13 @@ pub(crate) struct Physical {
 
 impl Physical {
     /// Gives `None` for a device below Vulkan 1.2, or one that cannot compute in `family` or else in any family.
+    /// Without the instance's `loader` it finds no cooperative matrices.
     ///
     /// # Safety
     /// `raw` must belong to `instance`, which must have asked for Vulkan 1.2 or later.
     pub unsafe fn probe(
         instance: &ash::Instance,
+        loader: Option<&ash::Entry>,
         raw: vk::PhysicalDevice,
         family: Option<u32>,
     ) -> Result<Option<Self>> {
@@ -126,17 +130,26 @@ impl Physical {
             khr::shader_integer_dot_product::NAME,
             khr::shader_subgroup_uniform_control_flow::NAME,
             khr::pipeline_executable_properties::NAME,
+            khr::cooperative_matrix::NAME,
             khr::maintenance4::NAME,
             khr::portability_subset::NAME,
         ];
         let extensions: Vec<_> = wanted.into_iter().filter(|name| offers(&offered, name)).collect();
         // SAFETY: the device has Vulkan 1.2 and these extensions.
-        let (properties, switches) =
+        let (properties, mut switches) =
             unsafe { (Properties::read(instance, raw, &extensions), Switches::read(instance, raw, &extensions)) };
+        let has_matrices = switches.features.contains(&Feature::CooperativeMatrix)
+            && properties.matrices.cooperative_matrix_supported_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        let matrices = match loader.filter(|_| has_matrices) {
+            // SAFETY: the loader made the instance, and a device with the feature has the extension.
+            Some(loader) => unsafe { matrix_shapes(loader, instance, raw, &properties.v12) }?,
+            None => Vec::new(),
+        };
+        switches.features.retain(|&feature| feature != Feature::CooperativeMatrix || !matrices.is_empty());
         let ids = [core.vendor_id, core.device_id, core.driver_version];
         Ok(Some(Physical {
             raw,
-            info: describe(&core, &properties, &switches, &memory),
+            info: describe(&core, &properties, &switches, &memory, matrices),
             switches,
             extensions,
             queue_family,
@@ -157,6 +170,7 @@ struct Properties {
     v11: vk::PhysicalDeviceVulkan11Properties<'static>,
     v12: vk::PhysicalDeviceVulkan12Properties<'static>,
     sizes: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
+    matrices: vk::PhysicalDeviceCooperativeMatrixPropertiesKHR<'static>,
     buffers: vk::PhysicalDeviceMaintenance4Properties<'static>,
 }
 
@@ -168,6 +182,9 @@ impl Properties {
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut all.v11).push_next(&mut all.v12);
         if extensions.contains(&ext::subgroup_size_control::NAME) {
             chain = chain.push_next(&mut all.sizes);
+        }
+        if extensions.contains(&khr::cooperative_matrix::NAME) {
+            chain = chain.push_next(&mut all.matrices);
         }
         if extensions.contains(&khr::maintenance4::NAME) {
             chain = chain.push_next(&mut all.buffers);
@@ -213,6 +230,7 @@ fn describe(
     properties: &Properties,
     switches: &Switches,
     memory: &vk::PhysicalDeviceMemoryProperties,
+    matrices: Vec<MatrixShape>,
 ) -> DeviceInfo {
     let (limits, v12) = (&core.limits, &properties.v12);
     let max_group_size = limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
@@ -246,6 +264,7 @@ fn describe(
         capabilities: Capabilities {
             features: switches.features.iter().copied().chain(modes).collect(),
             subgroup_sizes: properties.subgroup_sizes(switches, max_group_size),
+            matrices,
             max_group_size,
             shared_bytes: limits.max_compute_shared_memory_size,
             push_constant_bytes: limits.max_push_constants_size,

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub(crate) struct Instance {
     pub raw: ash::Instance,
     /// The loader that made the instance. An instance without one is the caller's to destroy.
-    loader: Option<ash::Entry>,
+    pub loader: Option<ash::Entry>,
 }
 
 impl Instance {

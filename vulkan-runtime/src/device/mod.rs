@@ -6,6 +6,7 @@ mod context;
 mod features;
 mod info;
 mod instance;
+mod matrices;
 mod memory;
 mod pipeline;
 mod record;
@@ -149,7 +150,7 @@ impl Device {
     /// another thread is inside this crate's functions for this device, destructors included.
     pub unsafe fn adopt(raw: RawDevice, options: DeviceOptions) -> Result<Device> {
         // SAFETY: the caller promises it.
-        let physical = unsafe { Physical::probe(&raw.instance, raw.physical_device, Some(raw.queue_family)) }?;
+        let physical = unsafe { Physical::probe(&raw.instance, None, raw.physical_device, Some(raw.queue_family)) }?;
         let unfit = || Error::NoDevice("the caller's device lacks Vulkan 1.2, or its queue cannot compute".into());
         let mut physical = physical.ok_or_else(unfit)?;
         let (capabilities, switched) = (&mut physical.info.capabilities, &physical.switches.features);
@@ -235,7 +236,7 @@ fn probe_all(instance: &Instance) -> Result<Vec<Physical>> {
     let mut why_none = Error::NoDevice("no driver offers Vulkan 1.2".into());
     for raw in instance.physical_devices()? {
         // SAFETY: the device is of this instance, which asked for Vulkan 1.2.
-        match unsafe { Physical::probe(&instance.raw, raw, None) } {
+        match unsafe { Physical::probe(&instance.raw, instance.loader.as_ref(), raw, None) } {
             Ok(physical) => devices.extend(physical),
             Err(error) => why_none = error,
         }

@@ -1,6 +1,10 @@
 //! What a device offers, and what a plan needs.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+
+use crate::Scalar;
 
 /// An optional feature of Vulkan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +34,25 @@ pub enum Feature {
     DeviceAddress,
     /// The `SubgroupUniformControlFlowKHR` mode.
     Reconvergence,
+    /// Matrices that a subgroup holds and multiplies together, with the types and the memory model that they need.
+    CooperativeMatrix,
+}
+
+/// A product of cooperative matrices: `rows` by `depth` times `depth` by `columns`, added to a total that wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct MatrixShape {
+    pub operands: [Scalar; 2],
+    pub total: Scalar,
+    pub rows: u32,
+    pub columns: u32,
+    pub depth: u32,
+}
+
+impl fmt::Display for MatrixShape {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let MatrixShape { operands: [left, right], total, rows, columns, depth } = self;
+        write!(f, "{total} += {left}[{rows}, {depth}] * {right}[{depth}, {columns}]")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +60,8 @@ pub struct Capabilities {
     pub features: Vec<Feature>,
     /// The sizes at which kernels can be given full subgroups with arithmetic and shuffles, the preferred one first.
     pub subgroup_sizes: Vec<u32>,
+    /// What [`Feature::CooperativeMatrix`] can multiply.
+    pub matrices: Vec<MatrixShape>,
     /// Invocations in a one-dimensional workgroup.
     pub max_group_size: u32,
     pub shared_bytes: u32,

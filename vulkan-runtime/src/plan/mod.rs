@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bind::Binding;
 pub use self::bundle::{Bundle, FORMAT_VERSION};
-pub use self::capabilities::{Capabilities, Feature};
+pub use self::capabilities::{Capabilities, Feature, MatrixShape};
 pub(crate) use self::display::list;
 pub use self::expr::{
     ArithmeticError, EXCESSIVE_LENGTH, Expr, MAX_LENGTH, NEGATIVE_LENGTH, Operator, UNDEFINED_LENGTH,
@@ -90,6 +90,9 @@ pub struct Kernel {
     /// The size of the full subgroups that the kernel needs, if it uses any.
     pub subgroup_size: Option<u32>,
     pub features: Vec<Feature>,
+    /// The products of cooperative matrices in its code.
+    #[serde(default)]
+    pub matrices: Vec<MatrixShape>,
     pub shared_bytes: u32,
     /// Bytes of arrays that each invocation keeps in memory of its own.
     pub private_array_bytes: u32,

@@ -20,6 +20,7 @@ impl Feature {
             Feature::PreserveNan32 => "`f32` that keeps NaN and infinity (shaderSignedZeroInfNanPreserveFloat32)",
             Feature::PreserveNan64 => "`f64` that keeps NaN and infinity (shaderSignedZeroInfNanPreserveFloat64)",
             Feature::RoundToEven => "rounding to even (shaderRoundingModeRTEFloat32)",
+            Feature::CooperativeMatrix => "cooperative matrices (cooperativeMatrix)",
             Feature::DeviceAddress => "device addresses, for very large arrays (bufferDeviceAddress)",
             Feature::Reconvergence => "subgroups that reconverge (shaderSubgroupUniformControlFlow)",
         }
@@ -49,6 +50,9 @@ impl Plan {
     fn unmet_limit(&self, kernel: &Kernel, capabilities: &Capabilities) -> Option<String> {
         if let Some(size) = kernel.subgroup_size.filter(|size| !capabilities.subgroup_sizes.contains(size)) {
             return Some(format!("full subgroups of {size} invocations"));
+        }
+        if let Some(shape) = kernel.matrices.iter().find(|shape| !capabilities.matrices.contains(shape)) {
+            return Some(format!("cooperative matrices for `{shape}`"));
         }
         if capabilities.cuts_loops && !self.cuts_loops && kernel.opcodes().any(|opcode| opcode == Some(OP_LOOP_MERGE)) {
             return Some("a driver that runs long loops to their end".into());

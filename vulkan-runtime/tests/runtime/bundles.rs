@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use tine_vulkan::Error;
 use tine_vulkan::plan::Operator::Add;
-use tine_vulkan::plan::{Access, Buffer, Bundle, Capabilities, Expr, Feature, Plan, Step};
+use tine_vulkan::plan::{Access, Buffer, Bundle, Capabilities, Expr, Feature, MatrixShape, Plan, Step};
+use tine_vulkan::{Error, Scalar};
 
 use crate::plans::*;
 use crate::{assert_fails, kernels};
@@ -92,6 +92,7 @@ fn names_what_a_device_lacks() {
     let capabilities = Capabilities {
         features: vec![Feature::Int64],
         subgroup_sizes: vec![8],
+        matrices: Vec::new(),
         max_group_size: 128,
         shared_bytes: 16 << 10,
         push_constant_bytes: 128,
@@ -106,6 +107,9 @@ fn names_what_a_device_lacks() {
     fit(|plan| plan.kernels[0].bindings = [[Access::Read; 4], [Access::Uniform; 4]].concat()).unwrap();
     assert_fails(fit(|plan| plan.kernels[0].features = vec![Feature::Int64, Feature::Float64]), "shaderFloat64");
     assert_fails(fit(|plan| plan.kernels[0].subgroup_size = Some(32)), "subgroups of 32");
+    const BYTES: MatrixShape =
+        MatrixShape { operands: [Scalar::I8; 2], total: Scalar::I32, rows: 4, columns: 8, depth: 32 };
+    assert_fails(fit(|plan| plan.kernels[0].matrices = vec![BYTES]), "matrices for `i32 += i8[4, 32] * i8[32, 8]`");
     assert_fails(fit(|plan| plan.kernels[0].group_size = 256), "256 invocations");
     assert_fails(fit(|plan| plan.kernels[0].shared_bytes = 20_000), "20000 bytes of shared memory");
     assert_fails(fit(|plan| plan.kernels[0].push_constant_words = 33), "132 bytes of push constants");

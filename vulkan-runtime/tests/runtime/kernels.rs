@@ -213,6 +213,7 @@ fn build(name: &str, bindings: &[Access], subgroup_size: Option<u32>, body: impl
         shared_bytes: 0,
         private_array_bytes: 0,
         updated: Vec::new(),
+        matrices: Vec::new(),
         checks: 0,
         bindings: bindings.to_vec(),
         push_constant_words: 2,
