@@ -133,7 +133,8 @@ impl Walk<'_> {
         for Inst { op, args, results, origin, .. } in func.walk_insts(&[inst]).map(|part| &func[part]) {
             if op.is_pure() && args.iter().all(|arg| shared.contains(arg) || !func.is_defined_in(*arg, inst)) {
                 shared.insert(results[0]);
-            } else {
+            // The read of an earlier kernel's total names the loop that made it.
+            } else if *op != Op::Read || !func.shape(args[0]).is_empty() {
                 spans.insert(origin.span);
             }
         }
