@@ -106,3 +106,21 @@ fn decode(file: impl BufRead + Seek) -> ImageResult<DynamicImage> {
     image.apply_orientation(orientation);
     Ok(image)
 }
+
+#[cfg(test)]
+mod tests {
+    use tine::plan::Expr;
+
+    use super::*;
+
+    #[test]
+    fn the_bands_of_a_large_image_fall_into_place() {
+        let (width, height) = (700, 2 * BAND_PIXELS / 700 + 9);
+        let sample = |channel: u32, y: u32, x: u32| (channel * 100 + y * 3 + x + y / 256) as u8;
+        let pixels = (0..height).flat_map(|y| (0..width).flat_map(move |x| [0, 1, 2].map(|c| sample(c, y, x))));
+        let file: Vec<u8> = format!("P6 {width} {height} 255 ").bytes().chain(pixels).collect();
+        let ty = ValueType { scalar: Scalar::U8, lanes: 1, axes: vec![Expr::Const(3), Expr::Var(0), Expr::Var(1)] };
+        let planes = (0..3).flat_map(|c| (0..height).flat_map(move |y| (0..width).map(move |x| sample(c, y, x))));
+        assert!(read(std::io::Cursor::new(file), &ty).unwrap().into_bytes().into_iter().eq(planes));
+    }
+}
