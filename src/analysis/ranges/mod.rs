@@ -14,7 +14,7 @@ pub use self::linear::{AtomId, Linear};
 pub use self::solver::{Atom, Interval, Solver};
 use crate::ir::*;
 
-/// [`Ranges::at`] learns this many lengths whether it needs them or not. All of them would take quadratic time.
+/// [`Ranges::at`] learns this many lengths of sizes whether it needs them or not. All would take quadratic time.
 const FIRST_LENGTHS: usize = 32;
 const MOST_USED_VALUES: usize = 256;
 
@@ -66,15 +66,16 @@ impl Ranges {
         ranges
     }
 
-    /// What is known just before this instruction. Of very many lengths, it learns those that the instruction uses.
+    /// What is known just before this instruction. Of the lengths, it learns the first few and those that it uses.
     pub fn at(func: &Function, inst: InstId) -> Ranges {
         let mut ranges = Ranges::new(func);
         let path: Vec<InstId> = std::iter::once(inst).chain(func.ancestors(inst)).collect();
         let (mut lengths, mut used) = (0, None);
         let mut is_wanted = |&other: &InstId| {
             let Op::Check(Check::Length(_)) = func[other].op else { return true };
-            lengths += 1;
-            lengths <= FIRST_LENGTHS
+            let is_of_sizes = is_of_sizes(func, func[other].args[0]);
+            lengths += usize::from(is_of_sizes);
+            is_of_sizes && lengths <= FIRST_LENGTHS
                 || used.get_or_insert_with(|| used_values(func, &path)).contains(&func[other].args[0])
         };
         for &step in path.iter().rev() {
@@ -298,6 +299,12 @@ impl Ranges {
     fn beyond_zero(&mut self, sum: &Linear) -> Option<Linear> {
         [sum.clone(), -sum].into_iter().find(|side| self.solver.proves(side)).map(|side| side + -1)
     }
+}
+
+/// Whether a length says something of the sizes themselves. The grid of a fused kernel does not, and is slow to learn.
+fn is_of_sizes(func: &Function, length: ValueId) -> bool {
+    let is_size = |&value: &ValueId| func.def_op(value).is_none_or(|(op, _)| matches!(op, Op::Length(_)));
+    func.def_op(length).is_none_or(|(_, operands)| operands.iter().all(is_size))
 }
 
 /// The values from which the first instruction of the path is computed, and the operands of the others, nearest first.

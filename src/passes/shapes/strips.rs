@@ -110,7 +110,7 @@ impl<'g> Strips<'g> {
                     .and_then(|at| Some((at, graph.stages[at].fields.iter().position(|field| *field == tap.field)?)));
                 tapped.push(read(
                     &mut strips,
-                    made.map_or(Source::Input(tap.field.clone()), |(at, output)| Source::Stage(at, output)),
+                    made.map_or_else(|| Source::Input(tap.field.clone()), |(at, output)| Source::Stage(at, output)),
                     extent,
                     tap.offset,
                 ));
