@@ -386,9 +386,9 @@ fn the_page_ties_kernels_to_their_lines_and_arrays(folder: &Folder) -> Outcome {
     assert!(line("x[i] * x[i]").contains(" own0") && line("sqrt(").contains(" own0"));
     assert!(!line("n - 1 - i").contains(" own0") && line("n - 1 - i").contains(" own"));
     let first = line("id=\"step0\"");
-    assert!(first.contains(">x <small>f32[100000]") && first.contains("note fused") && !first.contains("rounds"));
-    assert!(line("7 rounds").contains("reads"));
-    assert!(!page("steps=0")?.contains("rounds"));
+    assert!(first.contains(">x <small>f32[100000]") && first.contains("note fused") && !first.contains('↻'));
+    assert!(line("↻ 7 rounds").contains("reads"));
+    assert!(!page("steps=0")?.contains('↻'));
     folder.refuses("explain turn.tn n=1 --target nvidia --html absent/turn.html", "its folder cannot be opened");
     Ok(())
 }

@@ -30,7 +30,8 @@ const FAULTS: &[(&str, &str)] = &[
         "cannot hold `f32`",
     ),
     (
-        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; store %t, 0, 0, 1.0 }",
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { \
+            %t: f32 = matrix[\"t\", total] 8, 8; store %t, 0, 0, 1.0 }",
         "cannot take a matrix",
     ),
     (
@@ -44,12 +45,14 @@ const FAULTS: &[(&str, &str)] = &[
         "lines overlap",
     ),
     (
-        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; %l: f16 = matrix[\"l\", left] 8, 16; \
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { \
+            %t: f32 = matrix[\"t\", total] 8, 8; %l: f16 = matrix[\"l\", left] 8, 16; \
             %r: f16 = matrix[\"r\", right] 8, 8; matrix_multiply_add %t, %l, %r }",
         "shapes do not fit",
     ),
     (
-        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { %t: f32 = matrix[\"t\", total] 8, 8; %c: bool = lt %i, 2; \
+        "kernel[\"k\", group[8], subgroup[4]] 1 (%g: i32, %i: i32) { \
+            %t: f32 = matrix[\"t\", total] 8, 8; %c: bool = lt %i, 2; \
             if %c { matrix_clear %t } else {} }",
         "only part of a subgroup",
     ),
