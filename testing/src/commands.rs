@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHasher;
-use tine::analysis::nests::outermost_loops;
+use tine::analysis::nests::{counts, outermost_loops};
 use tine::ir::{Function, InstId, RegionId};
 use tine::schedule::table::{self, Action, Entry, Param};
 use tine::schedule::{Argument, Command, Driver};
@@ -41,6 +41,8 @@ const PICKY: &[&str] = &[
 
 /// On how many selections a command is tried.
 const TRIES: usize = 12;
+/// Each command that is tried costs the size of the function, so large ones get fewer.
+const BUDGET: usize = 24_000;
 
 /// How much of the automatic schedule to keep. Half of the time, that is up to a step that it takes on chosen loops.
 pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
@@ -57,11 +59,15 @@ pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
 /// Tries random commands, mostly after the picky ones. `note` hears of all that has been applied, whenever that grows.
 pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl FnMut(&[Command])) -> Outcome {
     note(&driver.applied);
+    let (mut present, mut spent) = (Fingerprint::of(driver.entry()), 0);
     let mut attempt = |entry: &Entry, choose: &mut Choices| -> Outcome {
-        let recorded = driver.applied.len();
-        apply_somewhere(driver, entry, choose)?;
-        if driver.applied.len() > recorded {
-            note(&driver.applied);
+        spent += present.size;
+        if spent <= BUDGET {
+            let recorded = driver.applied.len();
+            present = apply_somewhere(driver, entry, choose, present)?;
+            if driver.applied.len() > recorded {
+                note(&driver.applied);
+            }
         }
         Ok(())
     };
@@ -74,40 +80,63 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl Fn
 }
 
 /// Applies a command with random arguments where it first changes the entry, if anywhere.
-fn apply_somewhere(driver: &mut Driver, entry: &Entry, choose: &mut Choices) -> Outcome {
+fn apply_somewhere(
+    driver: &mut Driver,
+    entry: &Entry,
+    choose: &mut Choices,
+    before: Fingerprint,
+) -> Outcome<Fingerprint> {
     let arguments: Vec<Argument> = entry.params.iter().filter_map(|param| argument(param, choose)).collect();
     let (first, width) = (choose.below(256), choose.pick(&[2, 1, 2, 3, 4]));
     let suits_all =
         matches!(entry.action, Action::Module(_) | Action::Function(_) | Action::EveryLoop(_) | Action::Each(..));
     if suits_all && arguments.is_empty() && width < 4 && driver.on_all(&[entry.name]).is_ok() {
-        return Ok(());
+        return Ok(Fingerprint::of(driver.entry()));
     }
     let width = if let Action::Loops(_) = entry.action { width } else { 1 };
     let (func, recorded) = (driver.entry(), driver.applied.len());
-    let (before, mut selections) = (fingerprint(func), selections(func, func.body, width));
+    let mut selections = selections(func, func.body, width);
+    // Thousands of copies of a body show no more than a few do, and take long to compile.
+    selections.retain(|loops| entry.name != "unroll" || is_short(func, loops[0]));
     let start = first % selections.len().max(1);
     selections.rotate_left(start);
     for loops in selections.iter().take(TRIES) {
-        if driver.on_loops(entry.name, &arguments, loops).is_ok() && fingerprint(driver.entry()) != before {
-            return Ok(());
+        let _ = driver.on_loops(entry.name, &arguments, loops);
+        let after = (driver.applied.len() > recorded).then(|| Fingerprint::of(driver.entry()));
+        match after {
+            Some(after) if after != before => return Ok(after),
+            _ => driver.applied.truncate(recorded),
         }
-        driver.applied.truncate(recorded);
+        // Such a pass does not look at the selection.
+        if let Action::Function(_) = entry.action {
+            break;
+        }
     }
-    if fingerprint(driver.entry()) == before {
-        Ok(())
+    if Fingerprint::of(driver.entry()) == before {
+        Ok(before)
     } else {
-        Err(format!("`{}` was refused, and yet changed the function", entry.name).into())
+        Err(format!("`{}` was refused or said that it did nothing, and yet changed the function", entry.name).into())
     }
 }
 
 /// Differs, but for chance, between a function and any edit of it.
-fn fingerprint(func: &Function) -> u64 {
-    let mut hasher = FxHasher::default();
-    for inst in func.walk(func.body).map(|inst| &func[inst]) {
-        (&inst.op, &inst.args, &inst.results, &inst.origin.labels).hash(&mut hasher);
-        inst.regions.iter().for_each(|&region| (&func[region].yields, func[region].insts.len()).hash(&mut hasher));
+#[derive(Clone, Copy, PartialEq)]
+struct Fingerprint {
+    hash: u64,
+    /// In instructions.
+    size: usize,
+}
+
+impl Fingerprint {
+    fn of(func: &Function) -> Fingerprint {
+        let (mut hasher, mut size) = (FxHasher::default(), 0);
+        for inst in func.walk(func.body).map(|inst| &func[inst]) {
+            (&inst.op, &inst.args, &inst.results, &inst.origin.labels).hash(&mut hasher);
+            inst.regions.iter().for_each(|&region| (&func[region].yields, func[region].insts.len()).hash(&mut hasher));
+            size += 1;
+        }
+        Fingerprint { hash: hasher.finish(), size }
     }
-    hasher.finish()
 }
 
 fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
@@ -121,6 +150,10 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
             Argument::Int(choose.pick(&fitting.chain([least]).collect::<Vec<_>>()))
         }
     })
+}
+
+fn is_short(func: &Function, inst: InstId) -> bool {
+    counts(func, inst).iter().filter_map(|&count| func.as_int(count)).fold(1, i128::saturating_mul) <= 64
 }
 
 /// Each run of at most so many loops that follow each other at one depth.
