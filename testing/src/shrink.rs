@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use crate::Outcome;
 use crate::choices::CHUNK;
@@ -12,6 +13,8 @@ pub type Property<'p> = &'p dyn Fn(&mut Case) -> Outcome;
 
 /// How many inputs a search may try.
 const MAX_TRIES: usize = 400;
+/// A case that runs out of fuel takes long each time.
+const MAX_TIME: Duration = Duration::from_secs(60);
 
 thread_local! {
     /// While a property runs, what a panic in it said.
@@ -62,13 +65,13 @@ pub fn report(property: Property, bytes: &[u8], failure: &str) -> String {
 
 /// Drops whole statements, then zeroes ever shorter runs of bytes.
 fn shrink(mut bytes: Vec<u8>, fails: impl Fn(&[u8]) -> bool) -> Vec<u8> {
-    let mut tries = 0;
+    let (mut tries, began) = (0, Instant::now());
     let mut attempt = |bytes: &mut Vec<u8>, smaller: Vec<u8>| {
         // Most bytes of a program's chunks decide nothing.
         let is_same = bytes.get(..CHUNK) == smaller.get(..CHUNK)
             && Case::new(bytes).file_test() == Case::new(&smaller).file_test();
         tries += usize::from(!is_same);
-        if is_same || tries <= MAX_TRIES && fails(&smaller) {
+        if is_same || tries <= MAX_TRIES && began.elapsed() < MAX_TIME && fails(&smaller) {
             *bytes = smaller;
         }
     };
