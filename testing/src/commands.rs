@@ -37,6 +37,8 @@ const PICKY: &[&str] = &[
     "store-terms",
     "tile-contraction",
     "unroll",
+    "unroll-dimension",
+    "version-small-sizes",
 ];
 
 /// On how many selections a command is tried.
@@ -97,7 +99,7 @@ fn apply_somewhere(
     let (func, recorded) = (driver.entry(), driver.applied.len());
     let mut selections = selections(func, func.body, width);
     // Thousands of copies of a body show no more than a few do, and take long to compile.
-    selections.retain(|loops| entry.name != "unroll" || is_short(func, loops[0]));
+    selections.retain(|loops| !matches!(entry.name, "unroll" | "unroll-dimension") || is_short(func, loops[0]));
     let start = first % selections.len().max(1);
     selections.rotate_left(start);
     for loops in selections.iter().take(TRIES) {
@@ -143,7 +145,7 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
     Some(match *param {
         Param::Fork(_) => return None,
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
-        Param::Int("dim", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
+        Param::Int("dim" | "dimension", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
         Param::Int(_, least, most) => {
             let usual = [2, 4, 1, 8, 4, 16, 32, 64, 128, 256, 3, 5, 100, 1024, 0, i32::MAX];
             let fitting = usual.into_iter().filter(|value| (least..=most).contains(value));

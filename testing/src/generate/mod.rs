@@ -37,6 +37,7 @@ const SHAPES: &[(Shape, usize)] = &[
     (stencils::separable, 2),
     (stencils::integer_filter, 5),
     (stencils::time_steps, 3),
+    (stencils::in_place, 3),
     (stencils::two_levels, 1),
     (lines::row_passes, 1),
     (lines::row_temporary, 3),

@@ -19,9 +19,9 @@ enum Border {
     Shrink,
 }
 
-const BORDERS: [Border; 9] = {
+const BORDERS: [Border; 10] = {
     use Border::*;
-    [Clamp, Guard, Mirror, Interior, Shrink, Clamp, Guard, Interior, Wrap]
+    [Clamp, Guard, Mirror, Interior, Shrink, Clamp, Guard, Interior, Wrap, Wrap]
 };
 
 const MOST_STEPS: usize = 10;
@@ -116,12 +116,14 @@ impl Window<'_> {
         })
     }
 
-    /// Combines all of the window in a loop, perhaps with a table of weights.
+    /// Combines all of the window in a loop, perhaps with a table of weights, or a radius that a size gives.
     fn looped(&self, g: &mut Generator, weights: Option<&Variable>) -> Expr {
         let offsets: Vec<String> = self.radii.iter().map(|_| g.name("d")).collect();
+        let is_free = weights.is_none() && self.border != Border::Interior && g.choose.one_in(4);
+        let reach = |radius: &usize| if is_free { format!("(k % {})", radius + 1) } else { radius.to_string() };
         let pairs = || offsets.iter().zip(self.radii);
         let (ranges, count) = (
-            list(pairs().map(|(offset, radius)| format!("{offset} in -{radius}..={radius}"))),
+            list(pairs().map(|(offset, radius)| format!("{offset} in -{0}..={0}", reach(radius)))),
             self.radii.iter().map(|radius| 2 * radius + 1).product(),
         );
         let mut term = self.tap(g, &offsets);
@@ -137,14 +139,14 @@ impl Window<'_> {
 
 /// An array to filter: an image, a line, a pair of images or a volume.
 fn source(g: &mut Generator) -> Variable {
-    let axes = match g.choose.below(12) {
+    let axes = match g.choose.below(13) {
         0..=2 => match g.find(|variable| !variable.axes.is_empty()) {
             Some(old) => return old,
             None => g.image().into(),
         },
         3 | 4 => vec![g.sizes[3].clone()],
-        5 => [&[Axis::constant(2)], &g.image()[..]].concat(),
-        6..=8 if elements(&g.sizes[..3]) < 4096 => [&g.sizes[2..3], &g.image()].concat(),
+        5 | 6 => [&[Axis::constant(g.choose.between(2, 3))], &g.image()[..]].concat(),
+        7..=9 if elements(&g.sizes[..3]) < 4096 => [&g.sizes[2..3], &g.image()].concat(),
         _ => g.image().into(),
     };
     g.array_over(&axes)
@@ -171,10 +173,17 @@ fn stage(g: &mut Generator, source: &Variable, filter: &Filter, ty: Ty) -> Varia
             Scale::Half => *i = format!("2 * {i}"),
             Scale::Double => *i = format!("{i} / 2"),
         });
+        let plane = (first > 0 && axes[0].is_constant() && g.choose.one_in(3)).then(|| g.name("p"));
+        at[0] = plane.clone().unwrap_or(at[0].clone());
         let window = Window { source, at: &at, border, radii, gap: "", ty };
         let is_small = radii.iter().map(|radius| 2 * radius + 1).product::<usize>() * ty.lanes < 30;
         let is_looped = weights.is_some() || is_small && g.choose.one_in(3);
-        let value = if is_looped { window.looped(g, weights) } else { window.spelled(g) };
+        let mut value = if is_looped { window.looped(g, weights) } else { window.spelled(g) };
+        if let Some(plane) = plane {
+            let term = value.summable(axes[0].length);
+            let text = format!("sum(for {plane} in 0..{} => {term})", axes[0]);
+            value = Expr { text, bound: term.bound * axes[0].length as f64, ty };
+        }
         let value = if g.choose.one_in(3) { g.around(value, 1) } else { value };
         if g.choose.one_in(4) { g.convert(value, source.ty) } else { value }
     })
@@ -262,13 +271,14 @@ pub fn time_steps(g: &mut Generator) {
         0 => g.choose.between(1, 9).to_string(),
         _ => format!("{} % {}", g.choose.pick(&g.sizes), g.choose.pick(&[5, MOST_STEPS + 1])),
     };
-    let border = g.choose.pick(&[Border::Clamp, Border::Interior, Border::Guard, Border::Interior, Border::Mirror]);
+    let border = Some(g.choose.pick(&BORDERS)).filter(|&border| border != Border::Shrink).unwrap_or(Border::Interior);
     let margins = if border == Border::Interior { &radii[..] } else { &[] };
     if g.choose.one_in(3) {
         g.line(format!("{new} = {old};"));
     }
     let round = g.name("t");
-    let gap = if margins.is_empty() && g.choose.one_in(4) { format!(" * (1 << {round})") } else { String::new() };
+    let is_spread = margins.is_empty() && border != Border::Wrap && g.choose.one_in(4);
+    let gap = if is_spread { format!(" * (1 << {round})") } else { String::new() };
     g.block(format!("for {round} in 0..{steps}"), |g| {
         let step = |g: &mut Generator, at: &[String]| {
             let value = Window { source: &old, at, border, radii: &radii, gap: &gap, ty }.spelled(g);
@@ -305,6 +315,72 @@ pub fn time_steps(g: &mut Generator) {
         g.publish(&new);
     }
     total.iter().chain([&old]).for_each(|array| g.publish(array));
+}
+
+/// Two fields that update each other or themselves in place, on staggered domains, perhaps a colour at a time.
+pub fn in_place(g: &mut Generator) {
+    let (source, ty) = (source(g), g.scalar_type());
+    let (axes, change) = (source.axes.clone(), g.choose.one_in(3).then(|| g.output(ty, &[], ty.limit())));
+    let fields = [0; 2].map(|_| g.output(ty, &axes, SMALL));
+    inside(g, &axes, &[], |g, at| {
+        let value = g.convert(source.at(at), ty);
+        g.assign(&fields[0].at(at), value)
+    });
+    let sweeps = |g: &mut Generator| {
+        for turn in 1..=g.choose.between(1, 3) {
+            let is_coloured = g.choose.one_in(3);
+            let read = if is_coloured || g.choose.one_in(12) { turn } else { turn + 1 };
+            sweep(g, &fields[turn % 2], &fields[read % 2], is_coloured, change.as_ref());
+        }
+    };
+    match g.choose.pick(&[None, Some("3"), Some("l % 7")]) {
+        Some(steps) => g.block(format!("for _ in 0..{steps}"), sweeps),
+        None => g.scoped(sweeps),
+    }
+    fields.iter().chain(&change).for_each(|variable| g.publish(variable));
+}
+
+fn sweep(g: &mut Generator, to: &Variable, from: &Variable, is_coloured: bool, change: Option<&Variable>) {
+    g.scoped(|g| {
+        let (at, colour) = (g.ranges(&to.axes).0, g.choose.below(2));
+        let margins: Vec<[usize; 2]> =
+            at.iter().map(|_| g.choose.pick(&[[1, 1], [1, 0], [0, 1], [1, 1], [0, 0]])).collect();
+        let range = |place: usize| format!("{}..{} - {}", margins[place][0], to.axes[place], margins[place][1]);
+        let (mut ranges, last): (Vec<String>, _) = ((0..at.len()).map(range).collect(), at.len() - 1);
+        let is_stepped = is_coloured && g.choose.one_in(2);
+        if is_stepped {
+            ranges[last] = format!(
+                "(({}) % 2 + {}).step_by(2)",
+                [&at[..last], &[colour.to_string()]].concat().join(" + "),
+                ranges[last]
+            );
+        }
+        let tap = |g: &mut Generator| {
+            let mut indices = at.clone();
+            for _ in 0..1 + usize::from(g.choose.one_in(6)) {
+                let (place, side) = (g.choose.below(at.len()), g.choose.below(2));
+                indices[place] = format!("{} {} {}", at[place], ["-", "+"][side], margins[place][side]);
+            }
+            from.at(&indices)
+        };
+        let head = format!("for {}", list(at.iter().zip(&ranges).map(|(i, range)| format!("{i} in {range}"))));
+        g.block(head, |g| {
+            if is_coloured && !is_stepped {
+                g.line(format!("if ({}) % 2 != {colour} {{ continue; }}", at.join(" + ")));
+            }
+            let (own, flow) = (to.at(&at), tap(g).plus("-", tap(g)));
+            let value = if g.choose.one_in(3) { flow.clone() } else { own.clone().plus("+", flow.clone()) };
+            if g.choose.one_in(3) {
+                let (value, other) = (value.within(SMALL), tap(g));
+                g.line(format!(
+                    "if {flow} > {own} {{ {own} = {value}; }} else if {flow} < {other} {{ {own} = {other}; }}"
+                ));
+            } else {
+                g.assign(&own, value);
+            }
+            change.iter().for_each(|change| g.line(format!("{change} = max({change}, {own});")));
+        })
+    })
 }
 
 /// A cheap stage that is read both before and after a reduction of the whole image.
