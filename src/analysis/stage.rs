@@ -267,8 +267,11 @@ impl Interior {
         }
         let mut ranges = Ranges::at(original, fork);
         for &size in &original[original.body].params[..original.size_count] {
-            let is_within = b.compare_const(Compare::Le, map.get(size), ranges.interval(original, size).1);
-            b.effect(Op::Check(Check::Assert("size".into())), &[is_within]);
+            let (least, most) = ranges.interval(original, size);
+            let least = b.int(Scalar::I32, least);
+            for holds in [b.le(least, map.get(size)), b.compare_const(Compare::Le, map.get(size), most)] {
+                b.effect(Op::Check(Check::Assert("size".into())), &[holds]);
+            }
         }
         let indices: Values = original[body].params.iter().map(|_| b.func.add_param(region, Scalar::I32)).collect();
         let margins =

@@ -14,7 +14,7 @@ const BYTES_AN_INVOCATION: usize = 16;
 /// Past this many instructions an invocation, memory is not what limits a kernel.
 const MAX_VECTOR_COST: u32 = 512;
 /// The same for iterations that share loads, before what they share is merged.
-const MAX_SHARED_COST: u32 = 3072;
+const MAX_SHARED_COST: u32 = 5120;
 /// A larger block must leave at most this share of the cost.
 const WORTHWHILE: f64 = 0.85;
 /// In instructions: a load with its address, and the end of a round.
@@ -96,7 +96,8 @@ fn for_nest(func: &Function, fork: InstId, inner: &[InstId], target: &Target) ->
     };
     let is_plain = |op: &Op| op.is_pure() || op.is_loop() || matches!(op, Op::Load | Op::If | Op::Check(_));
     let is_private = |inst: InstId| matches!(func[inst].op, Op::Array(_));
-    if !func.walk_insts(inner).all(|inst| is_shared(&inst) && is_plain(&func[inst].op))
+    if loads.is_empty()
+        || !func.walk_insts(inner).all(|inst| is_shared(&inst) && is_plain(&func[inst].op))
         || func.walk(body).any(is_private)
     {
         return SINGLE;

@@ -1,16 +1,16 @@
 //! Decides which forks run as one, so that what passes between them is never stored.
 
 use super::decisions::Decisions;
+use super::mapping::runs_along_rows;
+use super::time_steps::unroll_time_steps;
 use super::{resampling, stencils};
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_forks, outermost_loops};
-use crate::analysis::stage::Stage;
-use crate::analysis::stage_graph::{StageGraph, Users, users};
+use crate::analysis::stage_graph::{Users, users};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::fusion::inline_stage::inlinable_loads;
 use crate::passes::fusion::merge::{can_merge, merge};
-use crate::schedule::Argument::Int;
 use crate::schedule::Driver;
 
 /// A fork this cheap is a conversion or a change of layout, which costs less to repeat than to store.
@@ -43,7 +43,7 @@ pub fn fuse(driver: &mut Driver, decisions: &mut Decisions) -> Outcome {
 }
 
 /// This region and those in it that the host runs.
-fn host_regions(func: &Function, region: RegionId) -> Vec<RegionId> {
+pub fn host_regions(func: &Function, region: RegionId) -> Vec<RegionId> {
     let steering =
         func[region].insts.iter().filter(|&&inst| !func[inst].op.is_parallel() && func.holds(inst, Op::is_parallel));
     steering
@@ -153,7 +153,16 @@ fn should_merge(func: &Function, first: InstId, second: InstId) -> bool {
             let is_flat = |fork| counts(func, fork).len() == rank;
             // A reduction would keep the other fork's loop from being tiled.
             let reduces = |fork: InstId| !func[fork].results.is_empty();
-            ours == theirs && (ours.is_empty() || !(is_flat(first) && is_flat(second) && rank > 1))
+            // A reduction down the columns is cut into shares, for which it must be alone.
+            let runs_down = |fork: InstId| {
+                let mut inner = outermost_loops(func, func.body_of(fork)).into_iter();
+                inner.any(|inner| {
+                    as_fork(func, inner).is_some_and(|_| reduces(inner) && !runs_along_rows(func, fork, inner))
+                })
+            };
+            let suit_each_other =
+                || !(is_flat(first) && is_flat(second) && (rank > 1 || runs_down(first) && runs_down(second)));
+            ours == theirs && (ours.is_empty() || suit_each_other())
                 || is_flat(first) && is_flat(second) && theirs.is_empty() && !reduces(second)
         })
 }
@@ -206,32 +215,4 @@ fn merge_neighbours(driver: &mut Driver, decisions: &mut Decisions, region: Regi
             let _ = decisions.fuse(driver, "fork-fuse", &[], &[fork, partner]);
         }
     }
-}
-
-/// Unrolls the loops that only repeat a graph of stages, so that several steps can share one pass over memory.
-fn unroll_time_steps(driver: &mut Driver, decisions: &mut Decisions) -> Outcome<bool> {
-    let (func, mut chosen) = (driver.entry(), Vec::new());
-    let users = users(func);
-    for region in host_regions(func, func.body) {
-        let Some(owner) = func[region].owner.filter(|&owner| func.is_counted(owner) && !is_settled(func, owner)) else {
-            continue;
-        };
-        let is_step = |&inst: &InstId| {
-            func[inst].op.is_pure()
-                || matches!(func[inst].op, Op::Array(_) | Op::Copy)
-                || as_fork(func, inst).is_some_and(|fork| fork.reduces.is_empty())
-        };
-        let stages: Option<Vec<Stage>> = forks_of(func, region).into_iter().map(|fork| Stage::of(func, fork)).collect();
-        let graph = stages.as_ref().and_then(|stages| StageGraph::new(func, stages.iter().collect(), &users));
-        if let Some(graph) = graph.filter(|_| func[region].insts.iter().all(is_step)) {
-            let work: u32 = graph.stages.iter().map(|stage| stage.cost + 8).sum();
-            let rounds = func.as_int(func[owner].args[0]).unwrap_or(i128::MAX);
-            let factor = [8, 4, 2].into_iter().find(|&factor| factor * work <= 256 && i128::from(factor) <= rounds);
-            chosen.extend(factor.map(|factor| (owner, factor as i32)));
-        }
-    }
-    chosen
-        .iter()
-        .try_for_each(|&(inst, factor)| decisions.fuse(driver, "unroll-by", &[Int(factor)], &[inst]).map(drop))?;
-    Ok(!chosen.is_empty())
 }

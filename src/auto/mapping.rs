@@ -6,7 +6,7 @@
 
 use super::{blocks, parallelize, shapes};
 use crate::analysis::effects::{Access, all_accesses, const_count};
-use crate::analysis::nests::{as_fork, counts, follows, outermost_forks, outermost_loops, prefixes};
+use crate::analysis::nests::{as_fork, counts, follows, outermost_forks, outermost_loops, prefixes, sole_inner_loop};
 use crate::analysis::slice::Slice;
 use crate::ir::*;
 use crate::passes::Outcome;
@@ -163,11 +163,29 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     for inst in outermost_loops(driver.entry(), driver.entry().body_of(few)) {
         parallelize::nest(driver, inst)?;
     }
+    spread_updates(driver, few, busy)?;
     map_groups(driver, few)
 }
 
+/// Gives a fork of a few histograms a version in which all their updates are one fork, and not a group for each.
+fn spread_updates(driver: &mut Driver, fork: InstId, busy: i32) -> Outcome {
+    let func = driver.entry();
+    let inner =
+        sole_inner_loop(func, fork).filter(|&inner| as_fork(func, inner).is_some() && func[inner].results.is_empty());
+    if inner.is_some()
+        && func.holds(fork, |op| matches!(op, Op::Update(_)))
+        && !func.holds(fork, |op| matches!(op, Op::Prefix(_)))
+    {
+        let fewer =
+            driver.on_loops("version-by-size", &[Int((busy / group_size(driver) / 2).max(1)), Int(0)], &[fork])?[0];
+        driver.on_loops("fork-coalesce", &[], &[fewer])?;
+        map_flat(driver, fewer)?;
+    }
+    Ok(())
+}
+
 /// Whether more accesses in an inner loop run along rows with its index than with the fork's.
-fn runs_along_rows(func: &Function, fork: InstId, inner: InstId) -> bool {
+pub fn runs_along_rows(func: &Function, fork: InstId, inner: InstId) -> bool {
     let last_index = |inst: InstId| func[func.body_of(inst)].params[..counts(func, inst).len()].last().copied();
     // What every iteration of the fork reads alike costs least if each is an invocation.
     let is_common = |access: &Access| {

@@ -9,6 +9,7 @@ mod parallelize;
 mod resampling;
 mod shapes;
 mod stencils;
+mod time_steps;
 
 pub use self::decisions::Decision;
 use self::decisions::Decisions;
@@ -21,17 +22,26 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
         "clean-up",
         "remove-copies",
         "hoist",
+        "guard-short-loops",
         "unroll-short",
         "hoist",
         "hoist-checks",
         "find-counters",
     ])?;
-    if driver.changes("version-small-sizes")? {
+    if driver.changes("version-usual-sizes")? {
         driver.on_all(&["clean-up"])?;
     }
     driver.on_all(&["narrow-scopes", "remove-copies", "promote-elements", "clean-up", "hoist", "forkify"])?;
     parallelize::parallelize(driver)?;
-    driver.on_all(&["clean-up", "hoist", "fork-coalesce", "order-dimensions"])?;
+    driver.on_all(&["clean-up", "hoist", "fork-coalesce", "unroll-short"])?;
+    driver.on_all(&["remove-fills"])?;
+    if driver.changes("expand-inner-copies")? {
+        driver.on_all(&["fork-coalesce"])?;
+    }
+    parallelize::distribute(driver)?;
+    if driver.changes("order-dimensions")? {
+        driver.on_all(&["clean-up"])?;
+    }
     if channels::unroll_channels(driver) {
         driver.on_all(&["clean-up", "hoist"])?;
     }
@@ -41,5 +51,9 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
     fusion::fuse(driver, &mut decisions)?;
     driver.on_all(&["expand-copies"])?;
     mapping::map_forks(driver)?;
+    // The borders of blocks fold only while the ranges of the forks' indices are known.
+    if driver.applied.iter().any(|command| command.name.starts_with("vectorize")) {
+        driver.on_all(&["clean-up"])?;
+    }
     Ok(decisions.finish(driver.entry()))
 }

@@ -237,12 +237,17 @@ fn cut(func: &Function, family: &[&Stage], users: &Users, target: &Target) -> Ve
     runs
 }
 
+/// In instructions, the time that a position's loads and stores take.
+pub fn traffic(func: &Function, graph: &StageGraph) -> f64 {
+    let taps = graph.stages.iter().flat_map(|stage| &stage.taps);
+    let read = taps.map(|tap| &tap.field).filter(|field| graph.producer(field).is_none());
+    let written = graph.stages.iter().flat_map(|stage| &stage.fields).filter(|field| graph.kept.contains(&field.array));
+    INSTRUCTIONS_A_BYTE * (bytes(func, read) + bytes(func, written))
+}
+
 fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Option<(f64, Shape)> {
-    let stages = &graph.stages;
+    let (stages, traffic) = (&graph.stages, traffic(func, graph));
     let taps = || stages.iter().flat_map(|stage| &stage.taps);
-    let read = taps().map(|tap| &tap.field).filter(|field| graph.producer(field).is_none());
-    let written = stages.iter().flat_map(|stage| &stage.fields).filter(|field| graph.kept.contains(&field.array));
-    let traffic = INSTRUCTIONS_A_BYTE * (bytes(func, read) + bytes(func, written));
     let work: f64 = stages.iter().map(|stage| f64::from(stage.cost)).sum();
     let is_pointwise = taps().all(|tap| tap.offset == [0; 2]);
     if stages.iter().all(|stage| stage.counts == stages[0].counts) && is_pointwise {

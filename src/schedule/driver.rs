@@ -66,8 +66,9 @@ impl<'a> Driver<'a> {
 
     /// Applies one such command, and says whether it changed anything.
     pub fn changes(&mut self, name: &'static str) -> Outcome<bool> {
+        let before = self.applied.len();
         self.on_all(&[name])?;
-        Ok(self.applied.last().is_some_and(|command| command.name == name && !command.was_idle))
+        Ok(self.applied.get(before).is_some_and(|command| !command.was_idle))
     }
 
     /// Applies a command to loops of the entry, and gives the loops that it made. If it is refused, nothing changes.

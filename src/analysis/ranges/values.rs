@@ -54,6 +54,17 @@ impl Ranges {
             if self.fits(&sum, interval, whole) {
                 return Known { sum, interval: meet(interval, whole) };
             }
+            // An unsigned `x - 1` is `x + MAX`, which wraps exactly once unless `x` is 0.
+            let turn = whole.1 - whole.0 + 1;
+            let (wrapped, lower) =
+                (sum.clone() + -turn, (interval.0.saturating_sub(turn), interval.1.saturating_sub(turn)));
+            if whole.0 == 0
+                && func.ty(value).is_int()
+                && sum.constant > whole.1 / 2
+                && self.fits(&wrapped, lower, whole)
+            {
+                return Known { sum: wrapped, interval: meet(lower, whole) };
+            }
             self.congruent.entry(value).or_insert(sum);
         } else if meet(interval, whole) == interval {
             let atom = self.solver.intern(Atom::Value(value), whole);

@@ -128,6 +128,20 @@ impl Lowerer<'_> {
 
     /// Counts in the unsigned type of the range's width, which holds the distance between any two values.
     fn unsigned_progression(&mut self, bounds: &Bounds) -> Progression {
+        let ty = self.b.func.ty(bounds.low);
+        if !ty.is_signed() && !bounds.is_inclusive && bounds.adaptors.is_empty() {
+            // Nothing here wraps, so range analysis can follow it.
+            let mut span = self.binary(Binary::SaturatingSub, bounds.high, bounds.low);
+            if ty.bits() >= 32 {
+                span = self.binary_int(Binary::Min, span, TOO_MANY_ROUNDS.into());
+            }
+            return Progression {
+                first: bounds.low,
+                step: None,
+                is_descending: false,
+                count: self.cast(span, Scalar::I32),
+            };
+        }
         let last = self.last_value(bounds);
         let distance = self.binary(Binary::Sub, last, bounds.low);
         let ty = unsigned(self.b.func.ty(distance));

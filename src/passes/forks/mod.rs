@@ -1,6 +1,7 @@
 //! Making forks of loops, and reshaping them.
 
 pub mod coalesce;
+pub mod distribute;
 pub mod expand_copies;
 pub mod fission;
 pub mod forkify;

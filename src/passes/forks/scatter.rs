@@ -23,14 +23,14 @@ pub fn order_scatter(func: &mut Function, inst: InstId, allowed: Allowed) -> Out
         }
         levels.push(inner);
     }
-    let mut searches = Vec::new();
+    let (mut searches, axes) = (Vec::new(), moving_axes(func, inst, array));
     for &level in &levels {
-        let (winners, search) = find_winners(func, inst, array, func[func.body_of(level)].params[0]);
+        let (winners, search) = find_winners(func, inst, array, &axes, func[func.body_of(level)].params[0]);
         searches.push(search);
         for store in stores(func, inst, array) {
             func.replace(store, |b| {
                 let (args, index) = (b.func[store].args.clone(), b.func[b.func.body_of(level)].params[0]);
-                let winner = b.load(winners, &args[1..args.len() - 1]);
+                let winner = b.load(winners, &along(&axes, &args[1..]));
                 let wins = b.eq(winner, index);
                 b.if_then(wins, |b| b.push(store));
                 Values::new()
@@ -45,6 +45,20 @@ pub fn order_scatter(func: &mut Function, inst: InstId, allowed: Allowed) -> Out
 
 fn stores(func: &Function, inst: InstId, array: ValueId) -> Vec<InstId> {
     all_accesses(func, &[inst]).filter(|access| access.array == array).map(|access| access.inst).collect()
+}
+
+/// The axes on which the loop's stores differ. The others pick one part of the array, such as a row, for the whole loop.
+fn moving_axes(func: &Function, inst: InstId, array: ValueId) -> Vec<usize> {
+    let stores = stores(func, inst, array);
+    let moves = |&axis: &usize| {
+        let first = func[stores[0]].args[1 + axis];
+        func.is_defined_in(first, inst) || stores.iter().any(|&store| func[store].args[1 + axis] != first)
+    };
+    (0..func.shape(array).len()).filter(moves).collect()
+}
+
+fn along(axes: &[usize], values: &[ValueId]) -> Values {
+    axes.iter().map(|&axis| values[axis]).collect()
 }
 
 /// An array with a conflict that the loop only stores to, at places that depend on nothing that the loop writes.
@@ -69,9 +83,15 @@ fn places(func: &Function, inst: InstId, array: ValueId) -> Slice<'_> {
 }
 
 /// Puts before the loop one that finds, for each element, the greatest `index` that stores to it.
-fn find_winners(func: &mut Function, inst: InstId, array: ValueId, index: ValueId) -> (ValueId, InstId) {
+fn find_winners(
+    func: &mut Function,
+    inst: InstId,
+    array: ValueId,
+    axes: &[usize],
+    index: ValueId,
+) -> (ValueId, InstId) {
     let (winners, search, index) = func.insert_before(inst, |b| {
-        let winners = b.array("winners", Storage::Local, Scalar::I32, &b.shape(array));
+        let winners = b.array("winners", Storage::Local, Scalar::I32, &along(axes, &b.shape(array)));
         let none = b.i32(-1);
         b.effect(Op::Fill, &[winners, none]);
         let mut map = ValueMap::default();
@@ -79,8 +99,8 @@ fn find_winners(func: &mut Function, inst: InstId, array: ValueId, index: ValueI
     });
     let updates = stores(func, search, array);
     for &store in &updates {
-        let last = func[store].args.len() - 1;
-        (func[store].op, func[store].args[0], func[store].args[last]) = (Op::Update(Binary::Max), winners, index);
+        let args = [winners].into_iter().chain(along(axes, &func[store].args[1..])).chain([index]).collect();
+        (func[store].op, func[store].args) = (Op::Update(Binary::Max), args);
     }
     let mut slice = Slice::new(func, func.body_of(search));
     slice.add_writers(winners);

@@ -43,13 +43,12 @@ fn plan(func: &Function, fork: InstId, users: &Users) -> Option<Completion> {
     let completion = survey(func, fork, &written)?;
     let is_helped = |&array: &ValueId| {
         let own = || completion.elements.iter().filter(|(field, _)| field.array == array);
-        let is_whole = own().next().and_then(|(field, _)| field.channels(func)) == Some(own().count());
         let is_sparse = own().any(|(_, accesses)| !always_stores(func, body, accesses));
         let is_stencil = completion.neighbours.iter().any(|&load| func[load].args[0] == array);
         // Otherwise loading and storing the skipped elements might cost more than it saves.
         let is_worth_it =
             || follows_reset(func, fork, array) || (is_stencil || !is_sparse) && outermost_loops(func, body).is_empty();
-        is_whole && (!is_sparse && !completion.has_border || is_worth_it() && is_defined(func, fork, &users[&array]))
+        !is_sparse && !completion.has_border || is_worth_it() && is_defined(func, fork, &users[&array])
     };
     written.iter().all(is_helped).then_some(completion)
 }
@@ -80,7 +79,31 @@ fn survey(func: &Function, fork: InstId, written: &FastSet<ValueId>) -> Option<C
         has_border |= border.filter(|border| (0..=MAX_BORDER).contains(border))? > 0;
     }
     let is_alike = |field: &Field| elements.keys().all(|other| other.array != field.array || other.is_sibling(field));
-    elements.keys().all(is_alike).then_some(Completion { spans, has_border, elements, neighbours })
+    elements.keys().all(is_alike).then_some(())?;
+    let firsts: FastMap<ValueId, Field> = elements.keys().map(|field| (field.array, field.clone())).collect();
+    for field in firsts.values() {
+        let (channels, own) =
+            (field.channels(func)?, elements.keys().filter(|other| other.array == field.array).count());
+        // A channel that is left alone, as alpha often is, moves with the others.
+        (2 * own > channels).then_some(())?;
+        siblings(func, field).into_iter().for_each(|sibling| _ = elements.entry(sibling).or_default());
+    }
+    Some(Completion { spans, has_border, elements, neighbours })
+}
+
+/// All channels of a field's array.
+fn siblings(func: &Function, field: &Field) -> Vec<Field> {
+    let mut all = vec![field.clone()];
+    for (place, &length) in func.shape(field.array).iter().enumerate() {
+        if let (Axis::Const(_), Some(length)) = (field.axes[place], func.as_int(length)) {
+            let with = |mut sibling: Field, channel: i32| {
+                sibling.axes[place] = Axis::Const(channel);
+                sibling
+            };
+            all = all.iter().flat_map(|field| (0..length as i32).map(|channel| with(field.clone(), channel))).collect();
+        }
+    }
+    all
 }
 
 /// The field of an access that has each of the fork's indices plus a constant, and is in bounds in every iteration.

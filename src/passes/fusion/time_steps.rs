@@ -1,6 +1,8 @@
 //! Unrolls a counted loop by a factor, so that the forks of several rounds stand side by side and can be fused.
 
+use crate::analysis::nests::sole_inner_loop;
 use crate::ir::*;
+use crate::passes::forks::reshape::{checked_product, unflatten};
 use crate::passes::scalar::unroll::check_copies;
 use crate::passes::{Outcome, refusal};
 
@@ -31,4 +33,30 @@ pub fn unroll_by(func: &mut Function, inst: InstId, factor: i32) -> Outcome<Inst
         b.for_loop(left, &so_far, |b, index, carried| round(b, done, index, carried))
     });
     Ok(unrolled)
+}
+
+/// The loop that a counted loop only repeats, if neither carries a value.
+pub fn repeated_loop(func: &Function, outer: InstId) -> Option<InstId> {
+    let is_plain = |&inst: &InstId| func.is_counted(inst) && func[inst].results.is_empty();
+    Some(outer).filter(is_plain).and_then(|outer| sole_inner_loop(func, outer)).filter(is_plain)
+}
+
+/// Makes one loop of two that are directly nested, so that it has more rounds to unroll.
+pub fn collapse(func: &mut Function, outer: InstId) -> Outcome<InstId> {
+    let inner =
+        repeated_loop(func, outer).ok_or_else(|| refusal(func, outer, "it does more than repeat one counted loop"))?;
+    let (counts, mut collapsed) = ([outer, inner].map(|inst| func[inst].args[0]), outer);
+    func.replace(outer, |b| {
+        let rounds = checked_product(b, &counts);
+        b.for_loop(rounds, &[], |b, round, _| {
+            let indices = unflatten(b, round, &counts);
+            b.adopt(b.func.body_of(outer), &indices[..1]);
+            b.func.remove(inner);
+            b.adopt(b.func.body_of(inner), &indices[1..]);
+            Values::new()
+        });
+        collapsed = b.last();
+        Values::new()
+    });
+    Ok(collapsed)
 }

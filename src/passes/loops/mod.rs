@@ -9,4 +9,5 @@ pub mod inductions;
 pub mod interchange;
 pub mod picks;
 pub mod searches;
-pub mod small_sizes;
+pub mod usual_sizes;
+pub mod windows;

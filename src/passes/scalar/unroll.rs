@@ -2,6 +2,7 @@
 
 use super::clean_up;
 use super::mem2reg::const_indices;
+use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, is_settled, sole_inner_loop};
 use crate::ir::*;
 use crate::passes::{Outcome, refusal};
@@ -86,7 +87,19 @@ fn is_short(func: &Function, inst: InstId, size: usize) -> bool {
         _ if is_mapped || is_settled(func, inst) => false,
         (false, true) => rounds <= 32 && size <= 2048,
         (false, false) => rounds <= 16 && size <= 512,
-        // Levels of a pyramid, say. A loop over planes is better left to become a dimension of the fork.
-        (true, _) => rounds <= 8 && size <= 4096 && sole_inner_loop(func, inst).is_none(),
+        // Levels of a pyramid, say. A loop over planes is better left to become a dimension of the forks.
+        (true, _) => {
+            rounds <= 8
+                && size <= 4096
+                && sole_inner_loop(func, inst).is_none()
+                && (is_nested || !is_over_planes(func, inst))
+        }
     }
+}
+
+/// Whether each round writes only a part of its own of each array from outside.
+fn is_over_planes(func: &Function, inst: InstId) -> bool {
+    let (index, written) = (func[func.body_of(inst)].params.first(), written_by(func, inst));
+    let mut accesses = all_accesses(func, &[inst]).filter(|access| written.contains(&access.array));
+    func[inst].results.is_empty() && accesses.all(|access| access.indices.first() == index)
 }

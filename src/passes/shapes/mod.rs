@@ -2,6 +2,7 @@
 
 pub mod bands;
 pub mod contraction;
+mod jam;
 pub mod rows;
 pub mod stencil;
 mod strips;

@@ -3,11 +3,12 @@
 //! Whole blocks keep so far from the borders that their clamps and guards fold away, and share the loops inside them.
 //! The others run a loop. Each column at the sides is a block of its own, so that no lane keeps a subgroup waiting long.
 
+use super::jam::jam;
 use crate::analysis::margins::margins;
-use crate::analysis::nests::{as_fork, counts, prefixes};
+use crate::analysis::nests::outermost_loops;
+use crate::analysis::slice::{Kept, Slice};
 use crate::ir::*;
 use crate::passes::forks::reshape::{plain_fork, redimension};
-use crate::passes::scalar::mem2reg::const_indices;
 use crate::passes::scalar::unroll::check_copies;
 use crate::passes::{Outcome, refusal};
 
@@ -27,25 +28,53 @@ pub fn vectorize(func: &mut Function, inst: InstId, block: &[i32]) -> Outcome {
         let (starts, fits): (Values, Values) = cuts.iter().zip(at).map(|(cut, &cell)| cut.whole_block(b, cell)).unzip();
         let is_whole = fits.into_iter().reduce(|x, y| b.and(x, y)).expect("a block has a dimension");
         let identities = b.identities(&reduces, &initial);
-        let shifted = |b: &mut Builder, starts: &[ValueId], offsets: &[ValueId]| -> Values {
-            starts.iter().zip(offsets).map(|(&start, &offset)| b.add(start, offset)).collect()
-        };
         let unrolled = |b: &mut Builder| {
-            let offsets = const_indices(b, &sizes.iter().map(|&size| size as usize).collect::<Vec<_>>());
-            let indices: Vec<Values> = offsets.iter().map(|offsets| shifted(b, &starts, offsets)).collect();
-            let terms = jam(b, old, &indices, &mut vec![ValueMap::default(); indices.len()]);
-            terms.iter().fold(identities.clone(), |so_far, terms| b.combine(&reduces, &so_far, terms))
+            let mut indices = vec![Values::new()];
+            for (&start, &size) in starts.iter().zip(&sizes) {
+                let along: Values = (0..size).map(|offset| b.binary_const(Binary::Add, start, offset)).collect();
+                indices = indices
+                    .iter()
+                    .flat_map(|outer| along.iter().map(|&at| outer.iter().copied().chain([at]).collect()))
+                    .collect();
+            }
+            let copies = |b: &mut Builder| {
+                // Where there is no loop to share, one copy after another keeps few values alive.
+                let terms = match outermost_loops(b.func, old).is_empty() {
+                    true => indices.iter().map(|at| b.splice(old, at, &mut ValueMap::default())).collect(),
+                    false => jam(b, old, &indices, &mut vec![ValueMap::default(); indices.len()]),
+                };
+                terms.iter().fold(identities.clone(), |so_far, terms| b.combine(&reduces, &so_far, terms))
+            };
+            let Some((test, slice)) = common_test(b.func, old, &sizes) else { return copies(b) };
+            // The branches inside then fold, and the copies can share what was under them.
+            let mut map = ValueMap::default();
+            slice.splice(b, old, &indices[0], &mut map);
+            b.if_else(map.get(test), copies, copies)
         };
         b.if_else(is_whole, unrolled, |b| {
             let (starts, rounds): (Values, Values) = cuts.iter().zip(at).map(|(cut, &cell)| cut.span(b, cell)).unzip();
             b.for_nest_carrying(&rounds, &identities, |b, offsets, so_far| {
-                let indices = shifted(b, &starts, offsets);
+                let indices: Values =
+                    starts.iter().zip(offsets).map(|(&start, &offset)| b.add(start, offset)).collect();
                 let terms = b.splice(old, &indices, &mut ValueMap::default());
                 b.combine(&reduces, so_far, &terms)
             })
         })
     });
     Ok(())
+}
+
+/// A test that several branches of a body make, and that is the same all over a block, with what computes it.
+fn common_test(func: &Function, body: RegionId, sizes: &[i32]) -> Option<(ValueId, Kept)> {
+    let mut branches = FastMap::<ValueId, u32>::default();
+    for &inst in func[body].insts.iter().filter(|&&inst| func[inst].op == Op::If) {
+        *branches.entry(func[inst].args[0]).or_default() += 1;
+    }
+    let (&test, _) = branches.iter().max_by_key(|branch| branch.1).filter(|branch| *branch.1 > 1)?;
+    let mut slice = Slice::new(func, body);
+    slice.add_value(test);
+    let varies = func[body].params.iter().zip(sizes).any(|(&index, &size)| size > 1 && slice.has_value(index));
+    (!varies && slice.insts().all(|inst| func[inst].op.is_pure())).then(|| (test, slice.finish()))
 }
 
 /// One dimension, cut into cells.
@@ -81,12 +110,20 @@ impl Cut {
 
     /// Where a cell starts if it is a whole block within the margins, and whether it is.
     fn whole_block(&self, b: &mut Builder, cell: ValueId) -> (ValueId, ValueId) {
-        let start = b.binary_const(Binary::Mul, cell, self.size);
-        if let Some(blocks) = self.blocks {
-            return (b.binary_const(Binary::Add, start, self.first()), b.lt(cell, blocks));
-        }
-        let (least, most) = (b.i32(self.margin), b.binary_const(Binary::Sub, self.count, self.size + self.margin));
-        let (has_begun, goes_on) = (b.le(least, start), b.le(start, most));
+        let mut start = b.binary_const(Binary::Mul, cell, self.size);
+        let has_begun = match self.blocks {
+            Some(blocks) => {
+                start = b.binary_const(Binary::Add, start, self.first());
+                b.lt(cell, blocks)
+            }
+            None => {
+                let least = b.i32(self.margin);
+                b.le(least, start)
+            }
+        };
+        // Of a block in a row this is sure, but range analysis needs to be told.
+        let most = b.binary_const(Binary::Sub, self.count, self.size + self.margin);
+        let goes_on = b.le(start, most);
         (start, b.and(has_begun, goes_on))
     }
 
@@ -99,53 +136,7 @@ impl Cut {
         };
         let side = b.sub(cell, blocks);
         let (is_left, right) = (b.compare_const(Compare::Lt, side, self.first()), b.mul_add(blocks, size, side));
-        let column = b.select(is_left, side, right);
+        let column = if self.margin == 0 { right } else { b.select(is_left, side, right) };
         (b.select(is_block, start, column), b.select(is_block, size, one))
     }
-}
-
-/// Appends a copy of a region for each list of arguments, and gives what each yields. The copies must be independent.
-///
-/// A loop that is equally long in all of them becomes one loop, in which they can share loads.
-fn jam(b: &mut Builder, region: RegionId, args: &[Values], maps: &mut [ValueMap]) -> Vec<Values> {
-    let old = b.func[region].clone();
-    maps.iter_mut().zip(args).for_each(|(map, args)| map.set_all(&old.params, args));
-    if !old.insts.iter().any(|&inst| b.func[inst].op.is_loop()) {
-        // One copy after another keeps few values alive.
-        return maps.iter_mut().zip(args).map(|(map, args)| b.splice(region, args, map)).collect();
-    }
-    for inst in old.insts {
-        let are_common = |values: &[ValueId]| maps.iter().all(|map| map.get_all(values) == maps[0].get_all(values));
-        let is_plain_loop =
-            b.func.is_counted(inst) || as_fork(b.func, inst).is_some() && prefixes(b.func, inst).is_empty();
-        if is_plain_loop && are_common(&counts(b.func, inst)) {
-            jam_loop(b, inst, maps);
-        } else if b.func[inst].op.is_pure() && are_common(&b.func[inst].args) {
-            let copy = b.copy_inst(inst, &mut maps[0]);
-            maps.iter_mut().for_each(|map| map.set_all(&b.func[inst].results, &b.func[copy].results));
-        } else {
-            maps.iter_mut().for_each(|map| _ = b.copy_inst(inst, map));
-        }
-    }
-    maps.iter().map(|map| map.get_all(&old.yields)).collect()
-}
-
-fn jam_loop(b: &mut Builder, inst: InstId, maps: &mut [ValueMap]) {
-    let (body, counts, old) = (b.func.body_of(inst), maps[0].get_all(&counts(b.func, inst)), b.func[inst].clone());
-    let initial: Values = maps.iter().flat_map(|map| map.get_all(&old.args[counts.len()..])).collect();
-    let each = |all: &[ValueId], copy: usize| Values::from(&all[copy * old.results.len()..][..old.results.len()]);
-    let results = match &old.op {
-        Op::Fork(fork) => {
-            let fork = Fork { reduces: fork.reduces.repeat(maps.len()).into(), ..fork.clone() };
-            b.fork(fork, &counts, &initial, |b, at| {
-                jam(b, body, &vec![at.into(); maps.len()], maps).into_iter().flatten().collect()
-            })
-        }
-        _ => b.for_loop(counts[0], &initial, |b, index, carried| {
-            let args: Vec<Values> =
-                (0..maps.len()).map(|copy| [index].into_iter().chain(each(carried, copy)).collect()).collect();
-            jam(b, body, &args, maps).into_iter().flat_map(|yields| yields.into_iter().skip(1)).collect()
-        }),
-    };
-    maps.iter_mut().enumerate().for_each(|(copy, map)| map.set_all(&old.results, &each(&results, copy)));
 }

@@ -20,7 +20,9 @@ pub const COMMANDS: &[Entry] = &[
         Whole(|func, _| guards::remove_guards(func))),
     command("fork-coalesce", &[], "Makes one fork of directly nested ones.",
         EveryLoop(|func, inst, _| coalesce::coalesce(func, inst))),
-    command("order-dimensions", &[], "Reorders a fork's dimensions so that the last runs along the rows of most of its arrays.",
+    command("distribute", &[], "Makes a fork of each stage of a fork that runs several on each row or image.",
+        Action::Fork(|func, inst, _| distribute::distribute(func, inst))).after_inlining(),
+    command("order-dimensions", &[], "Reorders a fork's dimensions so that the last runs along the rows of most of its arrays, and turns around those that store backwards.",
         EveryLoop(|func, inst, _| order::order_dimensions(func, inst))),
     command("fork-dim-merge", &[], "Makes each fork's dimensions `[a, b]` into `[a * b]`. A product past 2^30 fails the call.",
         EveryFork(|func, inst, _| {
