@@ -47,6 +47,14 @@ pub fn choose(func: &Function, fork: InstId, target: &Target) -> Block {
     if inner.is_empty() { for_map(func, fork) } else { for_nest(func, fork, &inner, target) }
 }
 
+/// For the shares of a fork's reduction, which are many however few its own iterations are.
+pub fn choose_for_shares(func: &Function, fork: InstId, target: &Target) -> Block {
+    if target.skipped.contains(&Optimisation::Vectorize) {
+        return SINGLE;
+    }
+    for_nest(func, fork, &outermost_loops(func, func.body_of(fork)), target)
+}
+
 /// The index of an access that runs along its array's rows, with its axis.
 fn row_index(func: &Function, access: &Access) -> Option<(usize, ValueId)> {
     access.indices.iter().copied().enumerate().rfind(|&(_, index)| func.as_const(index).is_none())

@@ -11,6 +11,7 @@ use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::fusion::inline_stage::inlinable_loads;
 use crate::passes::fusion::merge::{can_merge, merge};
+use crate::passes::shapes::contraction::contraction;
 use crate::schedule::Driver;
 
 /// A fork this cheap is a conversion or a change of layout, which costs less to repeat than to store.
@@ -162,7 +163,9 @@ fn should_merge(func: &Function, first: InstId, second: InstId) -> bool {
             };
             let suit_each_other =
                 || !(is_flat(first) && is_flat(second) && (rank > 1 || runs_down(first) && runs_down(second)));
-            ours == theirs && (ours.is_empty() || suit_each_other())
+            // A product that gave up a dimension could not be tiled.
+            let stays_tiled = |fork: InstId| is_flat(fork) || contraction(func, fork).is_none();
+            ours == theirs && (ours.is_empty() || suit_each_other()) && stays_tiled(first) && stays_tiled(second)
                 || is_flat(first) && is_flat(second) && theirs.is_empty() && !reduces(second)
         })
 }

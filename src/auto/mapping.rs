@@ -5,14 +5,17 @@
 //! sizes, the fork gets a version for each case.
 
 use super::{blocks, parallelize, shapes};
-use crate::analysis::effects::{Access, all_accesses, const_count};
-use crate::analysis::nests::{as_fork, counts, follows, outermost_forks, outermost_loops, prefixes, sole_inner_loop};
+use crate::analysis::effects::{Access, all_accesses, const_count, written_by};
+use crate::analysis::nests::{
+    as_fork, cost, counts, follows, outermost_forks, outermost_loops, prefixes, sole_inner_loop,
+};
 use crate::analysis::slice::Slice;
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::forkify::{Allowed, prove};
 use crate::passes::forks::split_reduce::sole_reduction;
 use crate::passes::forks::version::known_inner_counts;
+use crate::passes::loops::batches::can_batch;
 use crate::passes::loops::picks::find_picks;
 use crate::schedule::Argument::{Bool, Int};
 use crate::schedule::Driver;
@@ -86,7 +89,28 @@ pub fn map_groups(driver: &mut Driver, fork: InstId) -> Outcome {
     driver.on_loops("map-groups", &[Int(group_size(driver))], &[fork]).map(drop)
 }
 
+/// Maps a fork of one dimension whose iterations each run a long recurrence, and says whether it is one.
+///
+/// They are seldom enough to hide the waits for memory, so they get small groups and load several rounds at a time.
+fn map_recurrences(driver: &mut Driver, fork: InstId) -> Outcome<bool> {
+    let func = driver.entry();
+    let is_long =
+        |&inst: &InstId| func.as_int(func[inst].args[0]).is_none() && !func.is_defined_in(func[inst].args[0], fork);
+    let mut loops = outermost_loops(func, func.body_of(fork));
+    loops.retain(|inst| {
+        can_batch(func, *inst) && is_long(inst) && cost(func, *inst) <= 64 && !written_by(func, *inst).is_empty()
+    });
+    if loops.is_empty() || counts(func, fork).len() != 1 {
+        return Ok(false);
+    }
+    loops.into_iter().try_for_each(|inst| driver.on_loops("batch-loads", &[Int(16)], &[inst]).map(drop))?;
+    driver.on_loops("map-invocations", &[Int(32), Int(1)], &[fork]).map(|_| true)
+}
+
 fn map_flat(driver: &mut Driver, fork: InstId) -> Outcome {
+    if map_recurrences(driver, fork)? {
+        return Ok(());
+    }
     let block = blocks::choose(driver.entry(), fork, driver.target);
     if outermost_loops(driver.entry(), driver.entry().body_of(fork)).is_empty() {
         blocks::vectorize(driver, fork, block)?;
@@ -145,11 +169,17 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     };
     let few = driver.on_loops("version-by-size", &[Int(enough), Int(LEAST_SHARED_ROUNDS)], &[fork])?[0];
     // Where the iterations are many, a tiled version has taken them, or groups have unless the inner loops are short.
-    let map_many = if is_tiled || enough == i32::MAX { map_invocations } else { map_outer };
-    map_many(driver, fork)?;
+    if is_tiled || enough == i32::MAX {
+        map_invocations(driver, fork)?;
+    } else {
+        map_outer(driver, fork)?;
+    }
     if is_splittable && !along_rows {
-        let shares = driver.on_loops("split-reduce", &[Int(busy), Int(16), Bool(true)], &[few])?[0];
-        map_many(driver, shares)?;
+        let block = blocks::choose_for_shares(driver.entry(), few, driver.target);
+        let wanted = busy.max(busy / 4 * blocks::size(block) as i32);
+        let shares = driver.on_loops("split-reduce", &[Int(wanted), Int(16), Bool(true)], &[few])?[0];
+        blocks::vectorize(driver, shares, block)?;
+        map_invocations(driver, shares)?;
         let long = driver.on_loops("version-by-size", &[Int(busy / 64), Int(LEAST_SHARED_ROUNDS)], &[few])?[0];
         return map_groups(driver, long).and_then(|()| map_invocations(driver, few));
     }

@@ -3,6 +3,7 @@
 use super::decisions::Decisions;
 use super::fusion::{forks_of, host_regions};
 use super::stencils::traffic;
+use crate::analysis::effects::all_accesses;
 use crate::analysis::nests::{as_fork, is_settled};
 use crate::analysis::stage::Stage;
 use crate::analysis::stage_graph::{StageGraph, Users, users};
@@ -46,6 +47,18 @@ fn affordable_steps(func: &Function, inst: InstId, users: &Users) -> Option<i32>
     let stages: Vec<Stage> =
         forks_of(func, func.body_of(inst)).into_iter().map(|fork| Stage::of(func, fork)).collect::<Option<_>>()?;
     let graph = StageGraph::new(func, stages.iter().collect(), users)?;
+    // A step that reads the last one far from its own position could not share its kernel.
+    let carried: FastSet<ValueId> = func[func.body_of(inst)]
+        .insts
+        .iter()
+        .filter(|&&copy| func[copy].op == Op::Copy)
+        .map(|&copy| func[copy].args[0])
+        .collect();
+    let is_near = |stage: &Stage| {
+        all_accesses(func, &[stage.fork])
+            .all(|at| at.mode.writes() || !carried.contains(&at.array) || stage.reach.extents.contains_key(&at.array))
+    };
+    stages.iter().all(is_near).then_some(())?;
     let work: u32 = stages.iter().map(|stage| stage.cost + 8).sum();
     Some((WORK.max(2.0 * traffic(func, &graph)) / f64::from(work)) as i32).filter(|&steps| steps > 1)
 }

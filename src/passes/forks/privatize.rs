@@ -71,6 +71,9 @@ pub fn privatize(func: &mut Function, fork: InstId, target: &Target) -> Outcome<
     {
         return Err(refusal(func, fork, "it is not an outermost fork that only updates or looks up a small array"));
     }
+    if func.holds(fork, |op| matches!(op, Op::Fill | Op::Copy)) {
+        return Err(refusal(func, fork, "it holds a fill or a copy").help("`expand-copies` first"));
+    }
     let lengths: Values =
         func.insert_before(fork, |b| arrays.iter().map(|found| saturating_product(b, &b.shape(found.array))).collect());
     let too_long = arrays.iter().any(|found| const_count(func, found.array, 0).is_none()).then(|| {

@@ -1,5 +1,6 @@
 //! Changes to sequential loops that let more of them become forks.
 
+pub mod batches;
 pub mod carry;
 pub mod claims;
 pub mod elements;

@@ -244,6 +244,11 @@ impl<'g> Strips<'g> {
             let end = b.mul_add(count, step, start);
             interior.end[axis] = b.select(is_empty, whole.end[axis], end);
         }
+        if self.fold().is_none() {
+            // An image too narrow for strips is all left side, whose tiles are tall.
+            let is_narrow = b.compare_const(Compare::Eq, counts[1], 0);
+            interior.start[0] = b.select(is_narrow, zero, interior.start[0]);
+        }
         let [rounds, blocks] = match self.fold() {
             Some(_) => [counts[1], b.i32(self.useful_lanes())],
             None => [counts[0], b.binary_const(Binary::Mul, counts[1], 4 / self.shape.columns)],

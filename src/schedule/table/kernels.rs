@@ -3,7 +3,7 @@
 use super::*;
 use crate::passes::forks::reshape::require_fork;
 use crate::passes::kernel::spread;
-use crate::passes::{shapes, tuning};
+use crate::passes::{loops, shapes, tuning};
 use crate::target::Optimisation;
 
 #[rustfmt::skip]
@@ -12,6 +12,8 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, &[call.int(0), call.int(1)]).map(|()| vec![inst]))),
     command("vectorize-planes", &[Int("planes", 1, 8), Int("rows", 1, 8), Int("columns", 1, 8)], "Likewise, over the last three dimensions.",
         Loop(|func, inst, call| shapes::vectorize::vectorize(func, inst, &[0, 1, 2].map(|place| call.int(place))).map(|()| vec![inst]))),
+    command("batch-loads", &[Int("rounds", 2, 32)], "Unrolls a recurrence, and makes the loads of so many rounds before any of their stores.",
+        Loop(|func, inst, call| loops::batches::batch_loads(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))),
     command("keep-rows", &[Int("least", 1, MANY), Int("size", 1, 1024), Int("blocks", 1, 16)],
         "Gives a fork a version for rows of at least `least` elements that a group of this size holds in registers, so many blocks of four each.",
         Loop(|func, inst, call| {
