@@ -38,6 +38,7 @@ const PICKY: &[&str] = &[
     "tile-contraction",
     "unroll",
     "unroll-dimension",
+    "vectorize-planes",
     "version-small-sizes",
 ];
 
@@ -78,7 +79,10 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl Fn
     for _ in 0..picky.len().min(choose.below(4 * PICKY.len())) {
         attempt(picky.swap_remove(choose.below(picky.len())), choose)?;
     }
-    (0..choose.below(48)).try_for_each(|_| attempt(choose.pick(&all), choose))
+    // Those for forks apply only in the middle of a schedule, so they are drawn twice as often.
+    let for_forks = all.iter().filter(|entry| matches!(entry.action, Action::Fork(_) | Action::EveryFork(_)));
+    let pool: Vec<&Entry> = all.iter().chain(for_forks).copied().collect();
+    (0..choose.below(56)).try_for_each(|_| attempt(choose.pick(&pool), choose))
 }
 
 /// Applies a command with random arguments where it first changes the entry, if anywhere.
@@ -144,6 +148,8 @@ impl Fingerprint {
 fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
     Some(match *param {
         Param::Fork(_) => return None,
+        // It is on already.
+        Param::Bool("on") => Argument::Bool(choose.one_in(8)),
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
         Param::Int("dim" | "dimension", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
         Param::Int(_, least, most) => {

@@ -31,29 +31,29 @@ type Shape = fn(&mut Generator);
 const SHAPES: &[(Shape, usize)] = &[
     (images::map, 1),
     (images::transpose, 1),
-    (images::contraction, 5),
+    (images::contraction, 7),
     (stencils::stencils, 4),
     (stencils::pyramid, 3),
-    (stencils::separable, 2),
-    (stencils::integer_filter, 5),
+    (stencils::separable, 3),
+    (stencils::integer_filter, 6),
     (stencils::time_steps, 3),
     (stencils::in_place, 3),
     (stencils::two_levels, 1),
     (lines::row_passes, 1),
-    (lines::row_temporary, 3),
+    (lines::row_temporary, 5),
     (lines::reduction, 2),
-    (lines::pick, 2),
-    (lines::scan, 1),
+    (lines::pick, 3),
+    (lines::scan, 2),
     (lines::scan_in_array, 2),
     (lines::scan_of_reductions, 2),
     (lines::compaction, 1),
     (lines::histogram, 2),
     (lines::scatter, 2),
-    (lines::claims, 5),
-    (lines::search, 3),
+    (lines::claims, 6),
+    (lines::search, 4),
     (lines::repeated_search, 1),
     (lines::recurrence, 1),
-    (lines::scratch, 4),
+    (lines::scratch, 5),
     (lines::checks, 1),
     (free::loops, 2),
     (free::sweep, 1),
@@ -218,7 +218,7 @@ impl Generator<'_> {
         self.scoped(|g| {
             let i = g.add_index(axis);
             let range = match g.choose.below(32) {
-                15 | 16 => {
+                14..=16 => {
                     // A test that only skips a loop of no rounds, or one that looks like it.
                     let test = g.choose.pick(&["> 0", "!= 0", ">= 1", "> 0", "> 1"]);
                     let head = format!("for {i} in 0..{axis}");
