@@ -46,6 +46,8 @@ const PICKY: &[&str] = &[
 const TRIES: usize = 12;
 /// Each command that is tried costs the size of the function, so large ones get fewer.
 const BUDGET: usize = 24_000;
+/// A larger function gets none, since one command can make a hundred copies of it.
+const MAX_SIZE: usize = 2500;
 
 /// How much of the automatic schedule to keep. Half of the time, that is up to a step that it takes on chosen loops.
 pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
@@ -65,7 +67,7 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl Fn
     let (mut present, mut spent) = (Fingerprint::of(driver.entry()), 0);
     let mut attempt = |entry: &Entry, choose: &mut Choices| -> Outcome {
         spent += present.size;
-        if spent <= BUDGET {
+        if spent <= BUDGET && present.size <= MAX_SIZE {
             let recorded = driver.applied.len();
             present = apply_somewhere(driver, entry, choose, present)?;
             if driver.applied.len() > recorded {
@@ -152,6 +154,8 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
         Param::Bool("on") => Argument::Bool(choose.one_in(8)),
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
         Param::Int("dim" | "dimension", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
+        // The sides of a block multiply the code.
+        Param::Int("planes" | "rows", 1, _) => Argument::Int(choose.pick(&[2, 1, 2, 3])),
         Param::Int(_, least, most) => {
             let usual = [2, 4, 1, 8, 4, 16, 32, 64, 128, 256, 3, 5, 100, 1024, 0, i32::MAX];
             let fitting = usual.into_iter().filter(|value| (least..=most).contains(value));
