@@ -13,12 +13,14 @@ use crate::analysis::slice::Slice;
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::forks::reshape::plain_fork;
 use crate::passes::forks::split_reduce::sole_reduction;
 use crate::passes::forks::version::known_inner_counts;
 use crate::passes::loops::batches::can_batch;
 use crate::passes::loops::picks::find_picks;
 use crate::schedule::Argument::{Bool, Int};
 use crate::schedule::Driver;
+use crate::target::Optimisation;
 
 /// An inner loop of fewer rounds leaves most of a group idle.
 const LEAST_SHARED_ROUNDS: i32 = 64;
@@ -168,6 +170,7 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
         _ => busy / 64,
     };
     let few = driver.on_loops("version-by-size", &[Int(enough), Int(LEAST_SHARED_ROUNDS)], &[fork])?[0];
+    widen_rows(driver, fork)?;
     // Where the iterations are many, a tiled version has taken them, or groups have unless the inner loops are short.
     if is_tiled || enough == i32::MAX {
         map_invocations(driver, fork)?;
@@ -195,6 +198,21 @@ fn map_nest(driver: &mut Driver, fork: InstId, inner: &[InstId]) -> Outcome {
     }
     spread_updates(driver, few, busy)?;
     map_groups(driver, few)
+}
+
+/// Where each invocation runs along a row of its own, lets it take four elements in one access.
+fn widen_rows(driver: &mut Driver, fork: InstId) -> Outcome {
+    let func = driver.entry();
+    let is_along_row = |&inner: &InstId| {
+        plain_fork(func, inner).is_ok()
+            && outermost_loops(func, func.body_of(inner)).is_empty()
+            && matches!(counts(func, inner)[..], [count] if !func.is_defined_in(count, fork))
+            && cost(func, inner) <= 128
+            && runs_along_rows(func, fork, inner)
+    };
+    let mut inner: Vec<InstId> = func.walk(func.body_of(fork)).filter(is_along_row).collect();
+    inner.retain(|_| !driver.target.skipped.contains(&Optimisation::Vectorize));
+    inner.into_iter().try_for_each(|inner| blocks::vectorize(driver, inner, [1, 1, 4]))
 }
 
 /// Gives a fork of a few histograms a version in which all their updates are one fork, and not a group for each.

@@ -15,6 +15,7 @@ use smallvec::smallvec;
 
 pub use self::fuse::fuse_multiply_adds;
 use super::scalar::dce::remove_dead_code;
+use super::scalar::simplify::{Rules, simplify};
 use crate::analysis::ranges::{Interval, Ranges, walk_with_ranges};
 use crate::ir::*;
 use crate::target::Target;
@@ -33,7 +34,19 @@ pub fn lower(func: &mut Function, target: &Target) {
     let kernels = func.walk(func.body).filter(|&inst| matches!(func[inst].op, Op::Kernel(_)));
     let bodies: Vec<RegionId> = kernels.map(|kernel| func.body_of(kernel)).collect();
     let &Target { native_min_max, fuses_fma, trusts_edges, .. } = target;
+    let repeats_divisor = repeats_divisor(func);
     lower_regions(func, &bodies, Traits { native_min_max, fuses_fma, trusts_edges });
+    if repeats_divisor {
+        // Quotients by one divisor share its reciprocal.
+        simplify(func, Rules { number: true, ..Rules::default() });
+    }
+}
+
+fn repeats_divisor(func: &Function) -> bool {
+    let mut seen = FastSet::default();
+    let quotients = func.walk(func.body).filter(|&inst| func[inst].op == Op::Binary(Binary::Div));
+    let mut divisors = quotients.map(|inst| func[inst].args[1]);
+    divisors.any(|divisor| func.ty(divisor).is_float() && func.as_const(divisor).is_none() && !seen.insert(divisor))
 }
 
 /// All that the lowering asks of a target.
