@@ -1,6 +1,7 @@
 //! The command line, on the library's public interface.
 
 mod bench;
+mod draft;
 mod explain;
 mod inputs;
 mod options;

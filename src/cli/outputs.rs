@@ -1,7 +1,7 @@
 //! Writes results. What cannot be written is refused before the run, and no old file is touched until all are ready.
 
 use std::error::Error;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use tine::plan::{Signature, ValueType};
 use tine::values::npy;
 
 use super::picture::Encoding;
-use super::terminal;
+use super::{draft, terminal};
 
 /// Where one result, or a schedule, goes.
 pub struct Output {
@@ -54,11 +54,14 @@ pub fn prepare(
 }
 
 pub fn write(outputs: &[Output], results: Vec<Array>) -> Result<(), Diagnostic> {
+    draft::remove_on_interrupt();
     let drafts = outputs
         .iter()
         .zip(results)
         .map(|(output, array)| output.draft(array).map_err(|cause| failure(&output.name, cause)));
-    for (output, draft) in outputs.iter().zip(drafts.collect::<Result<Vec<_>, _>>()?) {
+    let drafts = drafts.collect::<Result<Vec<_>, _>>()?;
+    let _until_all_are_renamed = draft::hold_off_interrupts();
+    for (output, draft) in outputs.iter().zip(drafts) {
         draft.persist(&output.path).map_err(|cause| failure(&output.name, cause.error.into()))?;
     }
     Ok(())
@@ -90,8 +93,9 @@ impl Output {
     }
 
     pub fn write_text(&self, text: &str) -> Result<(), Diagnostic> {
+        draft::remove_on_interrupt();
         let write = || -> io::Result<File> {
-            let mut draft = self.new_draft()?;
+            let mut draft = draft::beside(&self.path)?;
             draft.write_all(text.as_bytes())?;
             draft.as_file().sync_all()?;
             Ok(draft.persist(&self.path)?)
@@ -107,26 +111,12 @@ impl Output {
         let (folder, file) = absolute.parent().zip(absolute.file_name()).ok_or("it names no file")?;
         let folder = folder.canonicalize().map_err(|cause| format!("its folder cannot be opened: {cause}"))?;
         let path = name.canonicalize().unwrap_or_else(|_| folder.join(file));
-        let output = Output { name: name.into(), path, image };
-        output.new_draft()?;
-        Ok(output)
-    }
-
-    /// An empty file beside the output, which is removed when it is dropped.
-    fn new_draft(&self) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().expect("the path is absolute and names a file");
-        let draft = tempfile::Builder::new().prefix(".tine-").make_in(folder, |path| File::create_new(path))?;
-        if let Ok(old) = fs::metadata(&self.path) {
-            if old.permissions().readonly() {
-                return Err(io::Error::other("it is read-only"));
-            }
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        Ok(draft)
+        draft::beside(&path)?;
+        Ok(Output { name: name.into(), path, image })
     }
 
     fn draft(&self, array: Array) -> Result<NamedTempFile, Box<dyn Error>> {
-        let draft = self.new_draft()?;
+        let draft = draft::beside(&self.path)?;
         let (total, mut file) = (array.element_count(), BufWriter::new(draft.as_file()));
         let clipped = match &self.image {
             Some(encoding) => encoding.write(array, &mut file)?,
