@@ -1,5 +1,6 @@
 //! Images as arrays. The type of a parameter or a result says which channels it has, and where.
 
+mod decode;
 mod read;
 mod write;
 

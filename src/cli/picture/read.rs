@@ -1,15 +1,14 @@
-//! Decodes an image into the type that a parameter asks for.
+//! Reads an image as the type that a parameter asks for.
 
 use std::io::{BufRead, Seek};
 
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageReader, ImageResult, Limits, Pixel};
+use image::{DynamicImage, ImageBuffer, ImageError, Pixel};
 use tine::plan::ValueType;
 use tine::{Array, Element, Scalar, values};
 
+use super::decode::{MAX_DECODED_BYTES, decode, with_buffer};
 use super::{ChannelAxis, LAYOUTS, Layout};
 
-/// A header can claim any size, and the decoders allocate before they read.
-const MAX_DECODED_BYTES: u64 = 2 << 30;
 /// About so many pixels are converted at a time.
 const BAND_PIXELS: u32 = 1 << 18;
 
@@ -52,26 +51,7 @@ fn split_off(image: &mut DynamicImage, row: u32) -> DynamicImage {
         *image = whole(row, top);
         whole(height - row, bottom)
     }
-    macro_rules! for_kinds {
-        ($($kind:ident),*) => {
-            match image {
-                $(DynamicImage::$kind(image) => split(image, row).into(),)*
-                other => unreachable!("no decoder gives {:?}", other.color()),
-            }
-        };
-    }
-    for_kinds!(
-        ImageLuma8,
-        ImageLumaA8,
-        ImageRgb8,
-        ImageRgba8,
-        ImageLuma16,
-        ImageLumaA16,
-        ImageRgb16,
-        ImageRgba16,
-        ImageRgb32F,
-        ImageRgba32F
-    )
+    with_buffer!(image, |buffer| split(buffer, row).into())
 }
 
 /// The channels of each pixel in turn, as `u8`, `u16` or a float.
@@ -91,20 +71,6 @@ fn samples(image: DynamicImage, scalar: Scalar, channels: usize) -> Result<Array
         (_, _) => flat(&image.into_rgba32f()),
     };
     values::convert(array, scalar).map_err(|error| error.to_string())
-}
-
-/// Gives the image the way up that a viewer shows it.
-fn decode(file: impl BufRead + Seek) -> ImageResult<DynamicImage> {
-    let mut limits = Limits::default();
-    limits.max_alloc = Some(MAX_DECODED_BYTES);
-    let mut reader = ImageReader::new(file).with_guessed_format()?;
-    reader.limits(limits.clone());
-    let mut decoder = reader.into_decoder()?;
-    limits.reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-    Ok(image)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Encodes a result as an image, once it is known that the format can hold it.
 
-use std::io::{Seek, Write};
+use std::io::{self, Seek, Write};
 
 use bytemuck::pod_read_unaligned;
 use image::codecs::jpeg::JpegEncoder;
@@ -12,6 +12,7 @@ use tine::{Array, Scalar, f16, values};
 use super::{ChannelAxis, LAYOUTS, Layout};
 
 const JPEG_QUALITY: u8 = 95;
+const PNG_CHUNK_BYTES: usize = 1 << 20;
 
 /// What a kind of file can hold.
 #[derive(Debug)]
@@ -96,6 +97,7 @@ impl Encoding {
         };
         let (width, height) = (self.width as u32, self.height as u32);
         match self.format.codec {
+            ImageFormat::Png => Ok(self.write_png(bytes, file)?),
             ImageFormat::Jpeg => {
                 JpegEncoder::new_with_quality(file, JPEG_QUALITY).write_image(&bytes, width, height, colour)
             }
@@ -107,6 +109,28 @@ impl Encoding {
             codec => image::write_buffer_with_format(file, &bytes, width, height, colour, codec),
         }
         .map(|()| clipped)
+    }
+
+    /// Streams the rows, where `image` would hold the whole file.
+    fn write_png(&self, mut samples: Vec<u8>, file: impl Write) -> io::Result<()> {
+        let mut file = FirstError { file, outcome: Ok(()) };
+        let mut encoder = png::Encoder::new(&mut file, self.width as u32, self.height as u32);
+        encoder.set_compression(png::Compression::Fast);
+        encoder.set_color(match self.layout.channels {
+            1 => png::ColorType::Grayscale,
+            3 => png::ColorType::Rgb,
+            _ => png::ColorType::Rgba,
+        });
+        if self.has_16_bits {
+            encoder.set_depth(png::BitDepth::Sixteen);
+            samples.as_chunks_mut().0.iter_mut().for_each(|bytes| *bytes = u16::from_le_bytes(*bytes).to_be_bytes());
+        }
+        let mut writer = encoder.write_header()?;
+        let mut rows = writer.stream_writer_with_size(PNG_CHUNK_BYTES)?;
+        rows.write_all(&samples)?;
+        rows.finish()?;
+        writer.finish()?;
+        file.outcome
     }
 
     /// The bytes of one channel of one pixel.
@@ -138,6 +162,25 @@ impl Encoding {
     }
 }
 
+/// Keeps a file's first error from the PNG encoder, which would drop some errors and panic on others.
+struct FirstError<W> {
+    file: W,
+    outcome: io::Result<()>,
+}
+
+impl<W: Write> Write for FirstError<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.outcome.is_ok() {
+            self.outcome = self.file.write_all(bytes);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Cursor;
@@ -145,6 +188,23 @@ mod tests {
     use tine::plan::Expr;
 
     use super::*;
+
+    #[test]
+    fn a_disk_that_fills_at_any_byte_gives_an_error() {
+        for format in FORMATS {
+            let channels = format.channels[0];
+            let axes = vec![Expr::Var(0), Expr::Var(1), Expr::Const(channels as i64)];
+            let array = Array::from_bytes(Scalar::U8, vec![2, 3, channels], vec![7; 6 * channels]).unwrap();
+            let ty = ValueType { scalar: Scalar::U8, lanes: 1, axes };
+            let encoding = Encoding::new(format.extensions[0], &ty, array.shape()).unwrap();
+            let mut whole = Cursor::new(Vec::new());
+            encoding.write(array.clone(), &mut whole).unwrap();
+            for room in 0..whole.get_ref().len() {
+                let outcome = encoding.write(array.clone(), &mut Cursor::new(&mut whole.get_mut()[..room]));
+                assert!(outcome.is_err(), "{format:?} fits in {room} bytes");
+            }
+        }
+    }
 
     #[test]
     fn each_format_gives_back_all_that_it_claims_to_hold() {
