@@ -1,6 +1,6 @@
 //! Stages that can run as one kernel, and how much of each a patch of the results needs.
 
-use super::effects::{all_accesses, written_by};
+use super::effects::{Access, all_accesses, written_by};
 use super::stage::{Extent, Field, Stage, Tap};
 use crate::ir::*;
 
@@ -44,22 +44,24 @@ fn are_alike(a: &Stage, b: &Stage) -> bool {
 pub type Users = FastMap<ValueId, Vec<InstId>>;
 
 pub fn users(func: &Function) -> Users {
-    users_among(func, &func[func.body].insts)
-}
-
-/// As [`users`], but whole only for the temporaries that these forks write. It reads nothing before their declarations.
-pub fn users_of_temporaries(func: &Function, forks: &[InstId]) -> Users {
-    let temporaries = forks.iter().flat_map(|&fork| written_by(func, fork));
-    let temporaries = temporaries.filter(|&array| func.array(array).is_some_and(|decl| decl.storage == Storage::Local));
-    let declarations = temporaries.filter_map(|array| func.def_inst(array));
-    let starts = declarations.map(|inst| func.place_of(func.ancestors(inst).last().unwrap_or(inst)));
-    starts.min().map_or_else(Users::default, |start| users_among(func, &func[func.body].insts[start..]))
-}
-
-fn users_among(func: &Function, insts: &[InstId]) -> Users {
     let mut users = Users::default();
-    all_accesses(func, insts).for_each(|access| users.entry(access.array).or_default().push(access.inst));
+    add_users(&mut users, all_accesses(func, &func[func.body].insts));
     users
+}
+
+/// As [`users`], but only for the temporaries that these forks write. It reads nothing before their declarations.
+pub fn users_of_temporaries(func: &Function, forks: &[InstId]) -> Users {
+    let mut temporaries: FastSet<ValueId> = forks.iter().flat_map(|&fork| written_by(func, fork)).collect();
+    temporaries.retain(|&array| func.array(array).is_some_and(|decl| decl.storage == Storage::Local));
+    let declarations = temporaries.iter().filter_map(|&array| func.def_inst(array));
+    let starts = declarations.map(|inst| func.place_of(func.ancestors(inst).last().unwrap_or(inst)));
+    let (later, mut users) = (starts.min().map_or(&[][..], |start| &func[func.body].insts[start..]), Users::default());
+    add_users(&mut users, all_accesses(func, later).filter(|access| temporaries.contains(&access.array)));
+    users
+}
+
+pub fn add_users<'f>(users: &mut Users, accesses: impl Iterator<Item = Access<'f>>) {
+    accesses.for_each(|access| users.entry(access.array).or_default().push(access.inst));
 }
 
 impl<'s> StageGraph<'s> {

@@ -6,7 +6,7 @@ use super::time_steps::unroll_time_steps;
 use super::{resampling, stencils};
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, outermost_forks, outermost_loops};
-use crate::analysis::stage_graph::{Users, users};
+use crate::analysis::stage_graph::{Users, add_users, users};
 use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::fusion::inline_stage::inlinable_loads;
@@ -95,8 +95,15 @@ fn sweep_into_consumers(
             decisions.fuse(driver, "fork-fuse", &[], &[fork, consumer])?;
             merges[consumer] = merges[consumer].max(merges[fork] + 1);
         } else if should_inline(func, fork, &users) {
+            // The fork's own loads move into its consumers.
+            let consumers = Vec::from_iter(others.into_iter().flatten());
+            let old: FastSet<InstId> = all_accesses(func, &consumers).map(|access| access.inst).collect();
+            for access in all_accesses(func, &[fork]) {
+                users[&access.array].retain(|&user| user != access.inst);
+            }
             decisions.fuse(driver, "inline-stage", &[], &[fork])?;
-            users = self::users(driver.entry());
+            let accesses = all_accesses(driver.entry(), &consumers);
+            add_users(&mut users, accesses.filter(|access| !old.contains(&access.inst)));
         }
     }
     Ok(waiting)

@@ -215,10 +215,13 @@ fn cut(func: &Function, family: &[&Stage], users: &Users, target: &Target) -> Ve
     best.insert(0, Some((0.0, 0, Shape::Alone)));
     for start in 0..family.len() {
         let before = best[start].as_ref().expect("a single stage always runs").0;
+        let mut strips = Vec::from_iter([4, 2, 1].into_iter().flat_map(|columns| {
+            [true, false].map(|keeps_neighbours| StripShape { columns, keeps_neighbours, rows: 0 })
+        }));
         for end in start + 1..=family.len().min(start + MAX_STAGES) {
             let graph = StageGraph::new(func, family[start..end].to_vec(), users);
             let Some((cost, shape)) = graph
-                .and_then(|graph| cheapest_shape(func, &graph, target))
+                .and_then(|graph| cheapest_shape(func, &graph, &mut strips, target))
                 .or((end == start + 1).then_some((0.0, Shape::Alone)))
             else {
                 break;
@@ -245,7 +248,13 @@ pub fn traffic(func: &Function, graph: &StageGraph) -> f64 {
     INSTRUCTIONS_A_BYTE * (bytes(func, read) + bytes(func, written))
 }
 
-fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Option<(f64, Shape)> {
+/// Drops from `strips` the shapes that have no room for this run, and so none for a longer one.
+fn cheapest_shape(
+    func: &Function,
+    graph: &StageGraph,
+    strips: &mut Vec<StripShape>,
+    target: &Target,
+) -> Option<(f64, Shape)> {
     let (stages, traffic) = (&graph.stages, traffic(func, graph));
     let taps = || stages.iter().flat_map(|stage| &stage.taps);
     let work: f64 = stages.iter().map(|stage| f64::from(stage.cost)).sum();
@@ -253,18 +262,21 @@ fn cheapest_shape(func: &Function, graph: &StageGraph, target: &Target) -> Optio
     if stages.iter().all(|stage| stage.counts == stages[0].counts) && is_pointwise {
         return Some((traffic + work, if stages.len() == 1 { Shape::Alone } else { Shape::Merged }));
     }
-    let strips = [4, 2, 1]
-        .into_iter()
-        .flat_map(|columns| [true, false].map(|keeps_neighbours| StripShape { columns, keeps_neighbours, rows: 0 }));
-    let strips =
-        strips.filter_map(|shape| Some((cost_of_shape(func, graph, Some(shape), target)?, Shape::Strips(shape))));
+    let mut fitting = Vec::new();
+    strips.retain(|&shape| {
+        let cost = cost_of_shape(func, graph, Some(shape), target);
+        fitting.extend(cost.map(|cost| (cost, Shape::Strips(shape))));
+        // Whether a line folds into whole words changes back and forth as its halo grows.
+        cost.is_some() || stages[0].is_line() && shape.columns < 4
+    });
     let other = match stages[..] {
         // Each tap is then a load, with its address and its border rule.
         [_] => Some((work + 6.0 * taps().count() as f64, Shape::Alone)),
         _ => cost_of_shape(func, graph, None, target).map(|cost| (cost, Shape::Tiles)),
     };
     let bands = Bands::new(func, graph, target).and_then(|bands| bands.cost(func, target));
-    strips
+    fitting
+        .into_iter()
         .chain(other)
         .chain(bands.map(|cost| (cost, Shape::Bands)))
         .min_by(|a, b| a.0.total_cmp(&b.0))

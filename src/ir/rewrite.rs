@@ -78,7 +78,12 @@ impl Function {
 
     /// The instruction's place in its region.
     pub fn place_of(&self, inst: InstId) -> usize {
-        self[self[inst].parent].insts.iter().position(|&other| other == inst).expect("it stands in its region")
+        // A search of a whole chunk, with no early exit, compiles to vector instructions.
+        const CHUNK: usize = 64;
+        let insts = &self[self[inst].parent].insts;
+        let lacks_it = |chunk: &&[InstId; CHUNK]| chunk.iter().fold(true, |lacks, &other| lacks & (other != inst));
+        let start = CHUNK * insts.as_chunks().0.iter().take_while(lacks_it).count();
+        start + insts[start..].iter().position(|&other| other == inst).expect("it stands in its region")
     }
 
     /// Changes the operands of these instructions and of all that they hold.

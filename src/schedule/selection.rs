@@ -111,15 +111,19 @@ fn follow(func: &Function, picked: &[InstId], starts_inside: bool, path: &[usize
 
 /// The path that picks a loop from its function.
 pub fn path_to(func: &Function, inst: InstId) -> Vec<usize> {
-    let nests: Vec<InstId> =
-        std::iter::once(inst).chain(func.ancestors(inst).filter(|&outer| func[outer].op.is_loop())).collect();
-    let mut region = func.body;
-    let step = |&nest: &InstId| {
-        let place = outermost_among(func, &func[region].insts, &Op::is_loop).iter().position(|&other| other == nest);
-        region = func.body_of(nest);
-        place.expect("the loop stands in the function")
-    };
-    nests.iter().rev().map(step).collect()
+    let nests_among = |insts: &[InstId]| outermost_among(func, insts, &Op::is_loop).len();
+    let mut path = Vec::new();
+    for step in std::iter::once(inst).chain(func.ancestors(inst)) {
+        if func[step].op.is_loop() {
+            path.insert(0, 0);
+        }
+        let region = func[step].parent;
+        let siblings = func[region].owner.map_or(&[][..], |owner| &func[owner].regions);
+        let earlier = siblings.iter().take_while(|&&other| other != region);
+        path[0] += earlier.map(|&other| nests_among(&func[other].insts)).sum::<usize>()
+            + nests_among(&func[region].insts[..func.place_of(step)]);
+    }
+    path
 }
 
 pub fn qualified(function: &str, label: &str) -> Arc<str> {

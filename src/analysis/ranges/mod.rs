@@ -84,7 +84,8 @@ impl Ranges {
                 ranges.enter(func, region);
             }
             let earlier = func[region].insts.iter().copied().take_while(|&other| other != step);
-            earlier.filter(&mut is_wanted).for_each(|other| ranges.pass(func, other));
+            let checks = earlier.filter(|&other| matches!(func[other].op, Op::Check(_)));
+            checks.filter(&mut is_wanted).for_each(|other| ranges.pass(func, other));
         }
         ranges
     }

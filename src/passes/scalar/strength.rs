@@ -22,9 +22,8 @@ fn reduce_in(func: &mut Function, inst: InstId) -> bool {
         let (&Op::Binary(op @ (Binary::Add | Binary::Mul)), &[x, y]) = (&func[inner].op, &func[inner].args[..]) else {
             continue;
         };
-        let sides = [(x, y), (y, x)].into_iter().filter(|&(_, other)| !func.is_defined_in(other, inst));
-        let Some(([first, step], other)) = sides.filter_map(|(own, other)| Some((*linear.get(&own)?, other))).next()
-        else {
+        let mut sides = [(x, y), (y, x)].into_iter().filter_map(|(own, other)| Some((*linear.get(&own)?, other)));
+        let Some(([first, step], other)) = sides.find(|&(_, other)| !func.is_defined_in(other, inst)) else {
             continue;
         };
         let scaled = func.insert_before(inst, |b| {

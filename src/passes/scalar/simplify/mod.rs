@@ -6,7 +6,7 @@
 mod algebra;
 mod control;
 
-use crate::analysis::effects::{accesses, all_accesses, const_place, is_constant};
+use crate::analysis::effects::{accesses, const_place, is_constant};
 use crate::analysis::ranges::{Linear, Ranges};
 use crate::ir::*;
 
@@ -228,14 +228,13 @@ impl Simplifier {
     /// Forgets what is in the arrays that an instruction, or any that it holds, may write.
     fn note_writes(&mut self, func: &Function, inst: InstId) {
         self.clock += 1;
-        if func[inst].regions.is_empty() && accesses(func, inst).is_empty() && func[inst].op != Op::Barrier {
-            return;
-        }
-        for access in all_accesses(func, &[inst]).filter(|access| access.mode.writes()) {
-            self.writes.entry(access.array).or_default().note(channel(func, access.indices), self.clock);
-        }
-        if func.holds(inst, |op| *op == Op::Barrier) {
-            self.barrier = self.clock;
+        for inner in func.walk_insts(&[inst]) {
+            for access in accesses(func, inner).iter().filter(|access| access.mode.writes()) {
+                self.writes.entry(access.array).or_default().note(channel(func, access.indices), self.clock);
+            }
+            if matches!(func[inner].op, Op::Barrier) {
+                self.barrier = self.clock;
+            }
         }
     }
 }
