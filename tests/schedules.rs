@@ -62,6 +62,19 @@ fn print_shows_the_ir_at_that_point() {
 }
 
 #[test]
+fn copies_of_inlined_stages_cannot_multiply_without_end() {
+    let stage = "let a = [for i in 0..n => a[i] * a[i / 2] + a[i / 3] * a[i / 4] + a[i / 5] * a[n - 1 - i]];";
+    let program = format!("pub fn f<n>(a: i32[n]) -> i32[n] {{ {} a }}", stage.repeat(9));
+    let inline = |stages: usize| {
+        let schedule = format!("clean-up(*); remove-copies(*); forkify(*); {}", "inline-stage(f#0);".repeat(stages));
+        let program = Compiler::new().schedule_source("test.sch", &schedule).load_source("test.tn", &program)?;
+        program.ir(Stage::After(&[]), &[])
+    };
+    assert_eq!(inline(2).unwrap().matches("fork").count(), 7);
+    assert!(inline(6).is_err_and(|error| error.to_string().contains("within 65536 instructions")));
+}
+
+#[test]
 fn mistakes_name_the_cause() {
     let doubling: String = (1..40).map(|k| format!("macro m{k}!() {{ m{0}!(); m{0}!(); }}", k - 1)).collect();
     let chain: String = (1..300).map(|k| format!("macro m{k}!() {{ m{}!(); }}\n", k - 1)).collect();

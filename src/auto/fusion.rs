@@ -63,18 +63,13 @@ pub fn forks_of(func: &Function, region: RegionId) -> Vec<InstId> {
 pub fn merge_into_consumers(driver: &mut Driver, decisions: &mut Decisions, region: RegionId) -> Outcome {
     let mut forks = forks_of(driver.entry(), region);
     while !forks.is_empty() {
-        forks = sweep_into_consumers(driver, decisions, region, forks)?;
+        forks = sweep_into_consumers(driver, decisions, forks)?;
     }
     Ok(())
 }
 
 /// Gives the forks that must wait.
-fn sweep_into_consumers(
-    driver: &mut Driver,
-    decisions: &mut Decisions,
-    region: RegionId,
-    forks: Vec<InstId>,
-) -> Outcome<Vec<InstId>> {
+fn sweep_into_consumers(driver: &mut Driver, decisions: &mut Decisions, forks: Vec<InstId>) -> Outcome<Vec<InstId>> {
     let (mut users, mut merges, mut waiting) = (users(driver.entry()), SideTable::<InstId, u32>::default(), Vec::new());
     for fork in forks {
         if merges[fork] == MERGES_A_SWEEP {
@@ -82,11 +77,7 @@ fn sweep_into_consumers(
             continue;
         }
         let func = driver.entry();
-        let accesses = written_by(func, fork).into_iter().flat_map(|array| users[&array].iter().copied());
-        let holder = |user: InstId| {
-            std::iter::once(user).chain(func.ancestors(user)).find(|&outer| func[outer].parent == region)
-        };
-        let others: FastSet<Option<InstId>> = accesses.map(holder).filter(|&other| other != Some(fork)).collect();
+        let others = other_users(func, fork, &users);
         let sole = others.first().copied().flatten().filter(|_| others.len() == 1);
         if sole.is_some_and(|consumer| prolongs(func, fork, consumer)) {
             continue;
@@ -95,18 +86,30 @@ fn sweep_into_consumers(
             decisions.fuse(driver, "fork-fuse", &[], &[fork, consumer])?;
             merges[consumer] = merges[consumer].max(merges[fork] + 1);
         } else if should_inline(func, fork, &users) {
-            // The fork's own loads move into its consumers.
-            let consumers = Vec::from_iter(others.into_iter().flatten());
-            let old: FastSet<InstId> = all_accesses(func, &consumers).map(|access| access.inst).collect();
-            for access in all_accesses(func, &[fork]) {
-                users[&access.array].retain(|&user| user != access.inst);
-            }
-            decisions.fuse(driver, "inline-stage", &[], &[fork])?;
-            let accesses = all_accesses(driver.entry(), &consumers);
-            add_users(&mut users, accesses.filter(|access| !old.contains(&access.inst)));
+            inline(driver, decisions, fork, &mut users)?;
         }
     }
     Ok(waiting)
+}
+
+/// What else in the fork's region touches the arrays that it writes. `None` stands for all that is outside.
+fn other_users(func: &Function, fork: InstId, users: &Users) -> FastSet<Option<InstId>> {
+    let accesses = written_by(func, fork).into_iter().flat_map(|array| users[&array].iter().copied());
+    let holder = |user: InstId| {
+        std::iter::once(user).chain(func.ancestors(user)).find(|&outer| func[outer].parent == func[fork].parent)
+    };
+    accesses.map(holder).filter(|&other| other != Some(fork)).collect()
+}
+
+/// Inlines a stage, and keeps the users of its sources right.
+pub fn inline(driver: &mut Driver, decisions: &mut Decisions, fork: InstId, users: &mut Users) -> Outcome {
+    let func = driver.entry();
+    let consumers = Vec::from_iter(other_users(func, fork, users).into_iter().flatten());
+    let old: FastSet<InstId> = all_accesses(func, &consumers).map(|access| access.inst).collect();
+    all_accesses(func, &[fork]).for_each(|access| users[&access.array].retain(|&user| user != access.inst));
+    decisions.fuse(driver, "inline-stage", &[], &[fork])?;
+    add_users(users, all_accesses(driver.entry(), &consumers).filter(|access| !old.contains(&access.inst)));
+    Ok(())
 }
 
 /// Merges all the forks that share a temporary of one iteration of an outer fork, where that does away with it.

@@ -1,7 +1,7 @@
 //! Computes a stage inside the forks that sample it up or down, where their blocks then repeat little of it.
 
 use super::decisions::Decisions;
-use super::fusion::forks_of;
+use super::fusion::{forks_of, inline};
 use super::stencils::INSTRUCTIONS_A_BYTE;
 use crate::analysis::effects::{all_accesses, written_by};
 use crate::analysis::nests::{cost, outermost_loops};
@@ -22,8 +22,7 @@ pub fn inline_resampled(driver: &mut Driver, decisions: &mut Decisions, region: 
     // From the last, since a stage that moves into a resampling fork makes that resample its sources.
     for fork in forks_of(driver.entry(), region).into_iter().rev() {
         if pays(driver.entry(), fork, &users) == Some(true) {
-            decisions.fuse(driver, "inline-stage", &[], &[fork])?;
-            users = self::users(driver.entry());
+            inline(driver, decisions, fork, &mut users)?;
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ use crate::analysis::slice::Slice;
 use crate::analysis::stage::{Axis, Field, whole_stores};
 use crate::analysis::stage_graph::{Users, users_of_temporaries};
 use crate::ir::*;
+use crate::passes::scalar::unroll::MAX_INSTRUCTIONS;
 use crate::passes::{Outcome, refusal};
 
 /// Each load of the fork's arrays, with the store that gives its value and that store's field.
@@ -31,6 +32,8 @@ pub fn inlinable_loads(func: &Function, fork: InstId, users: &Users) -> Option<V
             loads.push((user, *store, field.clone()));
         }
     }
+    // Along a chain of stages, the copies multiply.
+    (func.walk(func.body_of(fork)).count().saturating_mul(loads.len()) <= MAX_INSTRUCTIONS).then_some(())?;
     let holders: FastSet<usize> = loads.iter().filter_map(|load| later_place(load.0)).collect();
     holders.iter().all(|&at| !is_settled(func, func[region].insts[at])).then_some(())?;
     let sources: FastSet<ValueId> =
@@ -41,7 +44,8 @@ pub fn inlinable_loads(func: &Function, fork: InstId, users: &Users) -> Option<V
 
 pub fn inline_stage(func: &mut Function, fork: InstId) -> Outcome {
     let loads = inlinable_loads(func, fork, &users_of_temporaries(func, &[fork]));
-    let loads = loads.ok_or_else(|| refusal(func, fork, "its elements cannot be computed where they are loaded"))?;
+    let why = format!("its elements cannot be computed where they are loaded, within {MAX_INSTRUCTIONS} instructions");
+    let loads = loads.ok_or_else(|| refusal(func, fork, &why))?;
     let body = func.body_of(fork);
     for (load, store, field) in loads {
         let (value, mut slice) = (*func[store].args.last().expect("a store has a value"), Slice::new(func, body));
