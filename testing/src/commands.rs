@@ -16,9 +16,12 @@ pub const NOT_PASSES: [&str; 5] = ["async-call", "infer-schedules", "ip-sroa", "
 
 /// Commands that ask for a rare structure, which most others spoil.
 const PICKY: &[&str] = &[
+    "batch-loads",
     "carry-stores",
     "clean-monoid-reduces",
+    "collapse",
     "defer-claims",
+    "expand-inner-copies",
     "factor-filters",
     "fork-guard-elim",
     "fuse-bands",
@@ -33,13 +36,15 @@ const PICKY: &[&str] = &[
     "privatize",
     "scan-separately",
     "split-picks",
+    "split-scan",
     "split-search",
     "store-terms",
     "tile-contraction",
+    "tile-matrices",
     "unroll",
     "unroll-dimension",
     "vectorize-planes",
-    "version-small-sizes",
+    "version-usual-sizes",
 ];
 
 /// On how many selections a command is tried.

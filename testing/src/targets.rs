@@ -4,25 +4,32 @@ use tine::Target;
 
 use crate::choices::Choices;
 
-/// Each setting, with the values that random targets take. Small ones let small inputs reach the kernels for large ones.
-const SETTINGS: &[(&str, &[&str])] = &[
-    ("subgroup", &["4", "8", "4", "8", "16", "64", "none"]),
-    ("busy", &["1024", "1024", "4096", "16384"]),
-    ("registers", &["48", "32", "256"]),
-    ("group", &["128", "256"]),
-    ("shared", &["16384"]),
-    ("buffers", &["4", "8"]),
-    ("cuts-loops", &["true", "false"]),
-    ("without", &["Storage8,Storage16", "Int64Atomics", "PackedDot", "BufferFloatAdd,SharedFloatAdd", "RoundToEven"]),
+/// Each setting, how many random targets in ten change it, and its values.
+///
+/// Small ones let small inputs reach the kernels for large ones.
+const SETTINGS: &[(&str, usize, &[&str])] = &[
+    ("subgroup", 5, &["4", "8", "4", "8", "16", "64", "none"]),
+    ("busy", 5, &["1024", "1024", "4096", "16384"]),
+    ("matrices", 8, &["8"]),
+    ("registers", 2, &["48", "32", "256"]),
+    ("group", 2, &["128", "256"]),
+    ("shared", 2, &["16384"]),
+    ("buffers", 2, &["4", "8"]),
+    ("cuts-loops", 2, &["true", "false"]),
+    (
+        "without",
+        2,
+        &["Storage8,Storage16", "Int64Atomics", "PackedDot", "BufferFloatAdd,SharedFloatAdd", "RoundToEven"],
+    ),
 ];
 
 pub(crate) fn choose(choose: &mut Choices) -> Vec<String> {
     let name = choose.pick(&Target::NAMES).to_string();
-    let change = |(place, (key, values)): (usize, &(&str, &[&str]))| {
-        let (is_changed, value) = (choose.one_in(if place < 2 { 2 } else { 5 }), choose.pick(values));
+    let change = |(key, tenths, values): &(&str, usize, &[&str])| {
+        let (is_changed, value) = (choose.below(10) < *tenths, choose.pick(values));
         is_changed.then(|| format!("{key}={value}"))
     };
-    [name].into_iter().chain(SETTINGS.iter().enumerate().filter_map(change)).collect()
+    [name].into_iter().chain(SETTINGS.iter().filter_map(change)).collect()
 }
 
 pub fn parse(words: &[String]) -> Option<Target> {

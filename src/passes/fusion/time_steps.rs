@@ -2,7 +2,8 @@
 
 use crate::analysis::nests::sole_inner_loop;
 use crate::ir::*;
-use crate::passes::forks::reshape::{checked_product, unflatten};
+use crate::passes::forks::reshape::unflatten;
+use crate::passes::forks::version::saturating_product;
 use crate::passes::scalar::unroll::check_copies;
 use crate::passes::{Outcome, refusal};
 
@@ -47,7 +48,9 @@ pub fn collapse(func: &mut Function, outer: InstId) -> Outcome<InstId> {
         repeated_loop(func, outer).ok_or_else(|| refusal(func, outer, "it does more than repeat one counted loop"))?;
     let (counts, mut collapsed) = ([outer, inner].map(|inst| func[inst].args[0]), outer);
     func.replace(outer, |b| {
-        let rounds = checked_product(b, &counts);
+        let rounds = saturating_product(b, &counts);
+        let fits = b.compare_const(Compare::Lt, rounds, i32::MAX);
+        b.effect(Op::Check(Check::Assert("a nest of steps may have at most 2147483646 rounds".into())), &[fits]);
         b.for_loop(rounds, &[], |b, round, _| {
             let indices = unflatten(b, round, &counts);
             b.adopt(b.func.body_of(outer), &indices[..1]);

@@ -25,7 +25,7 @@ pub const COMMANDS: &[Entry] = &[
         Action::Loops(|func, loops, _| {
             loops.split_first().into_iter().map(|(&fork, consumers)| fusion::recompute::recompute_for(func, fork, consumers)).collect()
         })),
-    command("collapse", &[], "Makes one counted loop of two that are directly nested. More than 2^30 rounds fail the call.",
+    command("collapse", &[], "Makes one counted loop of two that are directly nested. Together they may have as many rounds as one loop.",
         Loop(|func, inst, _| fusion::time_steps::collapse(func, inst).map(|collapsed| vec![collapsed]))).after_inlining(),
     command("unroll-by", &[Int("factor", 2, 64)], "Unrolls a counted loop by a factor, so that the forks of several rounds can be fused.",
         Loop(|func, inst, call| fusion::time_steps::unroll_by(func, inst, call.int(0)).map(|unrolled| vec![unrolled]))).across_calls(),

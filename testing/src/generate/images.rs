@@ -80,9 +80,19 @@ pub fn working_type(g: &mut Generator, source: &Variable) -> Ty {
 
 /// A matrix product, or something of its structure.
 pub fn contraction(g: &mut Generator) {
+    product(g, false)
+}
+
+/// A plain sum of products of narrow numbers, which cooperative matrices can compute.
+pub fn narrow_product(g: &mut Generator) {
+    product(g, true)
+}
+
+fn product(g: &mut Generator, is_plain: bool) {
     use Scalar::*;
     let ([rows, columns], depth) = (g.image(), g.sizes[2].clone());
-    let widened = g.choose.one_in(2).then(|| g.choose.pick(&[(F16, F32), (I8, I32), (U8, I32), (U8, U32), (I8, F32)]));
+    let pairs = [(F16, F32), (I8, I32), (U8, I32), (U8, U32), (I8, F32)];
+    let widened = (is_plain || g.choose.one_in(3)).then(|| g.choose.pick(&pairs[..5 - usize::from(is_plain)]));
     let ty = widened.map_or_else(|| g.scalar_type(), |(_, wide)| wide.into());
     let [left, right] = [&rows, &columns].map(|axis| {
         let axes = if g.choose.one_in(2) { [depth.clone(), axis.clone()] } else { [axis.clone(), depth.clone()] };
@@ -93,9 +103,9 @@ pub fn contraction(g: &mut Generator) {
             let own = |axis: &Axis| g.indices.iter().rfind(|index| index.axis == *axis).map(|index| index.name.clone());
             let indices: Vec<String> = operand.axes.iter().filter_map(own).collect();
             let value = g.convert(operand.at(&indices), ty);
-            if g.choose.one_in(8) { g.around(value, 0) } else { value }
+            if !is_plain && g.choose.one_in(6) { g.around(value, 0) } else { value }
         });
-        if g.choose.one_in(4) { a.plus("-", b) } else { a.times(b) }.summable(depth.length)
+        if !is_plain && g.choose.one_in(3) { a.plus("-", b) } else { a.times(b) }.summable(depth.length)
     };
     if g.choose.one_in(3) {
         let (product, mut order) = (g.output(ty, &g.image(), ty.limit()), g.sizes[..3].to_vec());
@@ -111,7 +121,7 @@ pub fn contraction(g: &mut Generator) {
     build(g, &g.image(), &[], |g, _| {
         let total = g.scoped(|g| {
             let (head, term) = (g.ranges(std::slice::from_ref(&depth)).1, term(g));
-            let name = g.choose.pick(&["sum", "sum", "sum", "min", "max"]);
+            let name = if is_plain { "sum" } else { g.choose.pick(&["sum", "min", "max"]) };
             Expr { text: format!("{name}({head} => {term})"), bound: term.bound * depth.length as f64, ty }
         });
         if g.choose.one_in(3) { g.around(total, 0) } else { total }

@@ -179,7 +179,8 @@ pub fn row_temporary(g: &mut Generator) {
         let (axis, ty) = (line.axis.clone(), g.scalar_type());
         let zeros = Expr { text: format!("[{}; {axis}]", Expr::whole(ty, 0)), ty, bound: SMALL };
         let (own, row) = (g.local(&zeros, std::slice::from_ref(&axis)), line.own_row(g, ty, SMALL));
-        inside(g, std::slice::from_ref(&axis), &[], |g, at| {
+        let margin = g.choose.below(2);
+        inside(g, std::slice::from_ref(&axis), &[margin], |g, at| {
             let value = g.term(ty);
             g.assign(&own.at(at), value)
         });

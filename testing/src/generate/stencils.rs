@@ -279,7 +279,8 @@ pub fn time_steps(g: &mut Generator) {
     let round = g.name("t");
     let is_spread = margins.is_empty() && border != Border::Wrap && g.choose.one_in(4);
     let gap = if is_spread { format!(" * (1 << {round})") } else { String::new() };
-    g.block(format!("for {round} in 0..{steps}"), |g| {
+    let outer = if g.choose.one_in(2) { format!("_ in 0..min({}, 1), ", g.sizes[0]) } else { String::new() };
+    g.block(format!("for {outer}{round} in 0..{steps}"), |g| {
         let step = |g: &mut Generator, at: &[String]| {
             let value = Window { source: &old, at, border, radii: &radii, gap: &gap, ty }.spelled(g);
             if g.choose.one_in(4) { g.around(value, 0) } else { value }.within(SMALL)
