@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use tine::schedule::Driver;
 use tine::schedule::table::{Entry, Needs, Param, SUBJECTS};
-use tine::{Compiler, Remark, Stage};
+use tine::{Compiler, Remark, Stage, Target};
 
 const PROGRAM: &str = "fn twice<n>(x: i32[n]) -> i32[n] {
     @body [for i in 0..n => 2 * x[i]]
@@ -72,6 +73,28 @@ fn copies_of_inlined_stages_cannot_multiply_without_end() {
     };
     assert_eq!(inline(2).unwrap().matches("fork").count(), 7);
     assert!(inline(6).is_err_and(|error| error.to_string().contains("within 65536 instructions")));
+}
+
+#[test]
+fn a_command_that_is_refused_halfway_changes_nothing() {
+    let text = r#"entry fn f[sizes[1]] (%n: i32) {
+        %out: i32 = output[0, "out"] %n, 4096
+        for %n (%round: i32) {
+            %total: i32 = fork[add] %n, 0 (%i: i32) {
+                %row: i32 = fork[add] 2, 2, 0 (%y: i32, %x: i32) { yield %x }
+                yield %row
+            }
+            fork %n (%j: i32) { fork 4096 (%k: i32) { store %out, %j, %k, %total } }
+            yield true
+        } }"#;
+    let (mut module, target) = (tine::ir::parse(text).unwrap(), Target::named("portable").unwrap());
+    let mut driver = Driver::new(&mut module, &target);
+    driver.on_all(&["gpu"]).unwrap();
+    let before = driver.module().to_string();
+    for (name, words) in [("fork-fission", "not a fork that reduces"), ("place-gpu", "4096 invocations")] {
+        assert!(driver.on_all(&[name]).unwrap_err().message.contains(words), "{name}");
+        assert_eq!(driver.module().to_string(), before, "{name}");
+    }
 }
 
 #[test]

@@ -89,13 +89,7 @@ impl<'a> Driver<'a> {
     fn apply_to(&mut self, command: Command, parts: &[Part]) -> Outcome<Vec<InstId>> {
         let entry = table::find(command.name)?;
         entry.check_arguments(&command.arguments)?;
-        let may_stop_halfway = match entry.action {
-            Action::Module(_) | Action::Function(_) | Action::EveryLoop(_) => false,
-            Action::Loop(_) | Action::Fork(_) => command.selection.len() > 1,
-            Action::Loops(_) => command.selection.len() > 2 && !entry.refuses_at_once,
-            Action::Each(..) | Action::EveryFork(_) => true,
-        };
-        let before = may_stop_halfway.then(|| self.module.clone());
+        let before = self.may_stop_halfway(entry, parts).then(|| self.module.clone());
         let effect = self.run(entry, &command.arguments, parts);
         let effect = effect.inspect_err(|_| before.into_iter().for_each(|before| *self.module = before))?;
         // A pass that finds nothing may still have renumbered what it looked at, so it is part of the record.
@@ -103,6 +97,21 @@ impl<'a> Driver<'a> {
             self.applied.push(Command { was_idle: !effect.changed, ..command });
         }
         Ok(effect.loops.into_iter().flat_map(|(_, loops)| loops).collect())
+    }
+
+    /// Whether a command can be refused after it has done a part of its work.
+    fn may_stop_halfway(&self, entry: &Entry, parts: &[Part]) -> bool {
+        let count = |wanted: fn(&Op) -> bool| -> usize {
+            let within = |part: &Part| outermost_among(&self.module.functions[part.function], &part.insts, &wanted);
+            parts.iter().map(|part| within(part).len()).sum()
+        };
+        match entry.action {
+            Action::Function(_) | Action::EveryLoop(_) => false,
+            Action::Loop(_) => count(Op::is_loop) > 1,
+            Action::Fork(_) => count(|op| matches!(op, Op::Fork(_))) > 1,
+            Action::Loops(_) => parts.len() > 1 || !entry.refuses_at_once && count(Op::is_loop) > 2,
+            Action::Module(_) | Action::Each(..) | Action::EveryFork(_) => true,
+        }
     }
 
     pub(super) fn run(&mut self, entry: &Entry, arguments: &[Argument], parts: &[Part]) -> Outcome<Effect> {
