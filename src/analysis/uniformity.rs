@@ -134,14 +134,14 @@ impl Analysis<'_> {
         }
     }
 
-    fn operation(&self, Inst { op, args, .. }: &Inst) -> Sources {
+    fn operation(&self, inst @ Inst { op, args, .. }: &Inst) -> Sources {
         let operands = self.joined(args);
         match op {
             Op::Array(ArrayDecl { storage: Storage::Local, .. }) => self.everything,
             Op::Array(ArrayDecl { storage: Storage::Shared, .. }) => GROUP,
             // No store races with a load, so the invocations of a group see the same element.
             Op::Load | Op::Read if self.written.contains(&args[0]) => operands | GROUP,
-            Op::Atomic(Binary::Or) if self.func.as_int(args[2]) == Some(0) => operands | GROUP,
+            Op::Atomic(_) if self.func.is_atomic_load(inst) => operands | GROUP,
             Op::Atomic(_) | Op::CompareExchange => self.everything,
             Op::Failed if self.can_fail => self.everything,
             Op::SubgroupReduce(_) => operands & !LANE,

@@ -120,11 +120,11 @@ impl<'a> Machine<'a> {
     ) -> Run<()> {
         let buffer = &mut self.buffers[number];
         if let Some(tally) = &mut self.tally {
-            tally.counts.atomics += u64::from(matches!(access, Access::Update(_)));
+            tally.counts.atomics += u64::from(matches!(access, Access::Update(_) | Access::AtomicRead));
             tally.counts.shared_accesses += u64::from(buffer.space == Space::Shared);
             if buffer.space == Space::Global {
                 tally.counts.global_bytes_read += if access == Access::Write { 0 } else { bytes.len() as u64 };
-                tally.counts.global_bytes_written += if access == Access::Read { 0 } else { bytes.len() as u64 };
+                tally.counts.global_bytes_written += if access.writes() { bytes.len() as u64 } else { 0 };
                 let rounds = block.rounds.iter().map(|&round| registers[round as usize]);
                 tally.touch(rounds.fold(std::ptr::from_ref(block).addr() as u64, noise), bytes.clone());
             }

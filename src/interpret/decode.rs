@@ -11,6 +11,7 @@ use tine_vulkan::plan::Expr;
 
 use super::Options;
 use super::operation::{COPY, Formula, binary_formula, check_formula, flush_formula, formula};
+use super::races::Access;
 use crate::ir::*;
 use crate::source::Span;
 
@@ -128,6 +129,7 @@ pub(super) enum Step {
     /// The formula takes the old value and both operands.
     Atomic {
         at: Offset,
+        access: Access,
         formula: Formula,
         args: [Register; 2],
         to: Register,
@@ -430,7 +432,8 @@ impl<'a> Decoder<'a> {
                     Op::Atomic(op) => binary_formula(op, types[1]),
                     _ => |old, expected, value| if old == expected { value } else { old },
                 };
-                Step::Atomic { at: offset(types[1]), formula, args: repeat_last(&args[2..]), to: results[0] }
+                let access = if self.func.is_atomic_load(inst) { Access::AtomicRead } else { Access::Update(None) };
+                Step::Atomic { at: offset(types[1]), access, formula, args: repeat_last(&args[2..]), to: results[0] }
             }
             Op::Failed => Step::Failed(results[0]),
             Op::Fetch => Step::Fetch { array: args[0], to: results[0] },

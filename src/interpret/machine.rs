@@ -245,8 +245,8 @@ impl<'a> Machine<'a> {
                     buffer.write(byte, at.ty.bytes(), get(value));
                 }
             }
-            Step::Atomic { at, formula, args: [a, b], to } => {
-                let (buffer, byte) = self.values(at, 1, Access::Update(None), registers, block)?;
+            Step::Atomic { at, access, formula, args: [a, b], to } => {
+                let (buffer, byte) = self.values(at, 1, *access, registers, block)?;
                 let old = buffer.read(byte, at.ty.bytes());
                 buffer.write(byte, at.ty.bytes(), formula(old, get(a), get(b)));
                 registers[*to as usize] = old;

@@ -20,6 +20,7 @@ pub(super) struct History {
     /// That of the remembered update. Atomics have none, and mix freely.
     operator: Option<Binary>,
     read: Stamp,
+    atomic_read: Stamp,
     write: Stamp,
     update: Stamp,
 }
@@ -40,8 +41,16 @@ pub(super) enum Access {
     Read,
     /// A read by a `Copy`, which may carry an unwritten element along.
     Carry,
+    /// It races with a write, and not with an atomic.
+    AtomicRead,
     Write,
     Update(Option<Binary>),
+}
+
+impl Access {
+    pub fn writes(self) -> bool {
+        matches!(self, Access::Write | Access::Update(_))
+    }
 }
 
 #[derive(Default)]
@@ -92,7 +101,8 @@ impl Clock {
                 continue;
             }
             let history = &buffer.histories[place];
-            let needs_value = access == Access::Read || matches!(access, Access::Update(_)) && !covers;
+            let needs_value =
+                access == Access::Read || matches!(access, Access::Update(_) | Access::AtomicRead) && !covers;
             let fault = match self.rival(history, access) {
                 Some(rival) => Some(Cause::Race { array: buffer.name(), element: place, other: rival.span }),
                 None if needs_value && !history.is_written => {
@@ -112,17 +122,18 @@ impl Clock {
 
     /// An earlier access that this one races with.
     fn rival(&self, history: &History, access: Access) -> Option<Stamp> {
-        let reads = matches!(access, Access::Read | Access::Carry);
-        let commutes = access == Access::Update(history.operator);
+        let commutes = access == Access::Update(history.operator) || access == Access::AtomicRead;
         let rival = |conflicts: bool, stamp: &Stamp| (conflicts && self.is_unordered(stamp)).then_some(*stamp);
         rival(true, &history.write)
-            .or_else(|| rival(!reads, &history.read))
+            .or_else(|| rival(access.writes(), &history.read))
+            .or_else(|| rival(access == Access::Write, &history.atomic_read))
             .or_else(|| rival(!commutes, &history.update))
     }
 
     fn remember(&self, history: &mut History, access: Access, span: Span) {
         let stamp = match access {
             Access::Read | Access::Carry => &mut history.read,
+            Access::AtomicRead => &mut history.atomic_read,
             Access::Write => {
                 history.is_written = true;
                 &mut history.write

@@ -191,6 +191,20 @@ fn atomics_race_only_with_plain_accesses() {
 }
 
 #[test]
+fn an_atomic_load_races_only_with_a_plain_write() {
+    let beside = |other: &str| {
+        let body = format!(
+            "%is_first: bool = eq %i, 0
+            if %is_first {{ {other} }} else {{ %seen: i32 = atomic[or] %out, 0, 0 }}"
+        );
+        checked(&format!("fill %out, 0\n {}", kernel(2, &body)), 1)
+    };
+    assert_eq!(beside("%x: i32 = read %out, 0"), Ok(vec![0]));
+    assert_eq!(beside("%old: i32 = atomic[add] %out, 0, 5"), Ok(vec![5]));
+    assert_eq!(beside("write %out, 0, 5"), fault("Race"));
+}
+
+#[test]
 fn unwritten_memory_is_not_read() {
     assert_eq!(checked("store %out, 0, 1", 2), fault("Unwritten"));
     assert_eq!(checked("update[add] %out, 0, 1", 1), fault("Unwritten"));

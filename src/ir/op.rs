@@ -82,7 +82,8 @@ pub enum Op {
     Read,
     /// `(array, offset, values…)`: the inverse of `Read`.
     Write,
-    /// `(array, offset, value)`, addressed as by `Read`: updates atomically, and gives the old value.
+    /// `(array, offset, value)`, addressed as by `Read`: updates atomically, and gives the old value. `Or` with the
+    /// constant 0 is an atomic load, which writes nothing.
     Atomic(Binary),
     /// `(array, offset, expected, value)`: stores atomically if the bits are as expected, and gives the old value.
     CompareExchange,

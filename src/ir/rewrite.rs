@@ -152,6 +152,10 @@ impl Function {
         self[inst].op == Op::For && self.as_int(self[self.body_of(inst)].yields[0]) == Some(1)
     }
 
+    pub fn is_atomic_load(&self, inst: &Inst) -> bool {
+        inst.op == Op::Atomic(Binary::Or) && self.as_int(inst.args[2]) == Some(0)
+    }
+
     /// The test and the two alternatives of a value that a `Select` or an `If` gives.
     pub fn choice(&self, value: ValueId) -> Option<[ValueId; 3]> {
         let inst = &self[self.def_inst(value)?];

@@ -116,7 +116,7 @@ impl Emitter<'_> {
                 self.memories.adds_floats_in_buffers |= !is_shared;
                 return self.spirv.atomic(Spv::AtomicFAddEXT, memory, offset, ty, &operands);
             }
-            (Op::Atomic(Binary::Or), _) if self.func.as_int(args[2]) == Some(0) => {
+            _ if self.func.is_atomic_load(&self.func[inst]) => {
                 return self.spirv.atomic(Spv::AtomicLoad, memory, offset, ty, &[]);
             }
             (Op::CompareExchange, _) => Spv::AtomicCompareExchange,
