@@ -123,11 +123,28 @@ fn placement(func: &Function, ranges: &mut Ranges, fork: InstId, access: &Access
 }
 
 fn always_stores(func: &Function, region: RegionId, accesses: &[InstId]) -> bool {
-    func[region].insts.iter().any(|inst| match func[*inst].op {
-        Op::Store => accesses.contains(inst),
-        Op::If => func[*inst].regions.iter().all(|&side| always_stores(func, side, accesses)),
+    func[region].insts.iter().any(|inst| stores(func, *inst, accesses))
+}
+
+fn stores(func: &Function, inst: InstId, accesses: &[InstId]) -> bool {
+    match func[inst].op {
+        Op::Store => accesses.contains(&inst),
+        Op::If => func[inst].regions.iter().all(|&side| always_stores(func, side, accesses)),
         _ => false,
-    })
+    }
+}
+
+/// Whether one of the loads may come before all of the stores.
+fn loads_first(func: &Function, region: RegionId, accesses: &[InstId]) -> bool {
+    for inst in &func[region].insts {
+        let is_load = func[*inst].op == Op::Load && accesses.contains(inst);
+        if is_load || func[*inst].regions.iter().any(|&inner| loads_first(func, inner, accesses)) {
+            return true;
+        } else if stores(func, *inst, accesses) {
+            break;
+        }
+    }
+    false
 }
 
 fn is_reset(func: &Function, inst: InstId, array: ValueId) -> bool {
@@ -173,8 +190,11 @@ fn complete(func: &mut Function, fork: InstId, Completion { spans, has_border, e
         let compute = |b: &mut Builder| {
             // Each element is a variable meanwhile, which `mem2reg` makes a value of.
             let mut cells = Values::new();
-            for (value, accesses) in present(b).into_iter().zip(elements.values()) {
-                let cell = b.array("element", Storage::Local, b.func.ty(value), &[]);
+            for ((array, at), accesses) in places.iter().zip(elements.values()) {
+                let cell = b.array("element", Storage::Local, b.func.ty(*array), &[]);
+                // Otherwise the array may be unwritten.
+                let is_needed = loads_first(b.func, old, accesses) || !always_stores(b.func, old, accesses);
+                let value = if is_needed { b.load(*array, at) } else { b.int(b.func.ty(cell), 0) };
                 b.store(cell, &[], value);
                 for &access in accesses {
                     let stored = b.func[access].args.last().copied().filter(|_| b.func[access].op == Op::Store);
