@@ -26,7 +26,7 @@ fn main() -> ExitCode {
 
 fn input(seed: u64) -> Vec<u8> {
     let mut random = Gen::from_size_and_seed(1, seed);
-    let chunks = 2 + random.choose(&[1, 2, 2, 3, 4, 5]).unwrap();
+    let chunks = 2 + random.choose(&[1, 2, 3, 4, 5, 5]).unwrap();
     // Quickcheck favours the extremes of an integer, but not of a `bool`.
     (0..chunks * CHUNK).map(|_| (0..8).fold(0, |byte, _| byte << 1 | u8::from(bool::arbitrary(&mut random)))).collect()
 }

@@ -90,13 +90,8 @@ fn axis(func: &Function, ranges: &mut Ranges, scope: InstId, index: ValueId, at:
 
 fn colour(func: &Function, ranges: &mut Ranges, scope: InstId, access: &Access) -> Option<Colour> {
     (access.indices.len() == func.shape(access.array).len()).then_some(())?;
-    let mut branches =
-        std::iter::once(access.inst).chain(func.ancestors(access.inst)).take_while(|&inst| inst != scope);
-    let guard = branches.find_map(|inst| {
-        let branch = func[func[inst].parent].owner.filter(|&owner| func[owner].op == Op::If)?;
-        let tests = implied_tests(func, func[branch].args[0], func[inst].parent == func[branch].regions[0]);
-        tests.into_iter().find_map(|(test, truth)| Some(((test, truth), tested_parity(func, scope, test, truth)?)))
-    });
+    let guard = guards(func, scope, access.inst)
+        .find_map(|(test, truth)| Some(((test, truth), tested_parity(func, scope, test, truth)?)));
     let mut sum = Linear::default();
     for value in access.indices.iter().copied().chain(guard.map(|guard| guard.1)) {
         sum = Some(&sum + &ranges.sum(func, value)).filter(Linear::is_tame)?;
@@ -107,15 +102,27 @@ fn colour(func: &Function, ranges: &mut Ranges, scope: InstId, access: &Access) 
     stays.then_some(Colour { guard: guard.map(|guard| guard.0), sum })
 }
 
-/// The value whose parity is the same in all rounds in which this test has this outcome.
-fn tested_parity(func: &Function, scope: InstId, test: ValueId, truth: bool) -> Option<ValueId> {
+/// The tests within a loop that have these outcomes where an instruction runs, the innermost first.
+fn guards(func: &Function, scope: InstId, inst: InstId) -> impl Iterator<Item = (ValueId, bool)> {
+    std::iter::once(inst).chain(func.ancestors(inst)).take_while(move |&inst| inst != scope).flat_map(|inst| {
+        let branch = func[func[inst].parent].owner.filter(|&owner| func[owner].op == Op::If);
+        let tests =
+            |branch: InstId| implied_tests(func, func[branch].args[0], func[inst].parent == func[branch].regions[0]);
+        branch.map(tests).unwrap_or_default()
+    })
+}
+
+/// The value that is the same in all rounds in which this test has this outcome.
+fn equality(func: &Function, scope: InstId, test: ValueId, truth: bool) -> Option<ValueId> {
     let (&Op::Compare(op), &[a, b]) = func.def_op(test)? else { return None };
     (op == if truth { Compare::Eq } else { Compare::Ne }).then_some(())?;
-    [(a, b), (b, a)].into_iter().find_map(|(parity, wanted)| {
-        let (&Op::Binary(op), &[value, by]) = func.def_op(parity)? else { return None };
-        let is_parity = matches!((op, func.as_int(by)), (Binary::Rem, Some(2)) | (Binary::And, Some(1)));
-        (is_parity && !func.is_defined_in(wanted, scope)).then_some(value)
-    })
+    [(a, b), (b, a)].into_iter().find(|&(_, wanted)| !func.is_defined_in(wanted, scope)).map(|(value, _)| value)
+}
+
+/// Likewise, the value whose parity is the same.
+fn tested_parity(func: &Function, scope: InstId, test: ValueId, truth: bool) -> Option<ValueId> {
+    let (&Op::Binary(op), &[value, by]) = func.def_op(equality(func, scope, test, truth)?)? else { return None };
+    matches!((op, func.as_int(by)), (Binary::Rem, Some(2)) | (Binary::And, Some(1))).then_some(value)
 }
 
 fn is_invariant(func: &Function, solver: &Solver, scope: InstId, atom: AtomId) -> bool {
@@ -148,6 +155,15 @@ fn are_apart(solver: &mut Solver, a: &Axis, b: &Axis) -> bool {
         }
     }
     let (Some((a_low, a_high)), Some((b_low, b_high))) = (&a.whole, &b.whole) else { return false };
+    // Fixed indices whose difference cannot be zero, as that of `t % 2` and `(t + 1) % 2` is odd.
+    let gap = b_low - a_low;
+    if a_low == a_high
+        && b_low == b_high
+        && !gap.terms.is_empty()
+        && gap.constant % i128::from(gap.common_factor()) != 0
+    {
+        return true;
+    }
     solver.proves(&(b_low - a_high + -1)) || solver.proves(&(a_low - b_high + -1))
 }
 
@@ -159,6 +175,9 @@ fn share_distinct_index(func: &Function, scope: InstId, index: ValueId, a: &Acce
             Some((Op::Binary(Binary::Add | Binary::Sub | Binary::Xor), &[x, y])) if fixed(x) || fixed(y) => {
                 if fixed(x) { y } else { x }
             }
+            Some((Op::Binary(Binary::Div | Binary::Shr), &[x, _])) if keeps_one_in_each(func, scope, value, [a, b]) => {
+                x
+            }
             Some((Op::Cast, &[x])) if func.ty(x).is_int() && func.ty(x).bits().min(func.ty(value).bits()) >= 32 => x,
             _ => {
                 break value == index
@@ -167,6 +186,21 @@ fn share_distinct_index(func: &Function, scope: InstId, index: ValueId, a: &Acce
         };
     };
     a.indices.iter().zip(b.indices).any(|(&x, &y)| x == y && is_distinct(x))
+}
+
+/// Whether both accesses run only where what a quotient leaves has one value, so that it is as distinct as its dividend.
+fn keeps_one_in_each(func: &Function, scope: InstId, quotient: ValueId, accesses: [&Access; 2]) -> bool {
+    let Some((Op::Binary(op), &[dividend, by])) = func.def_op(quotient) else { return false };
+    let is_left = |value: ValueId| match (op, func.as_int(by), func.def_op(value)) {
+        (Binary::Div, Some(1..), Some((Op::Binary(Binary::Rem), args))) => *args == [dividend, by],
+        (Binary::Shr, Some(bits @ 0..=6), Some((Op::Binary(Binary::And), &[of, mask]))) => {
+            of == dividend && func.as_int(mask) == Some((1 << bits) - 1)
+        }
+        _ => false,
+    };
+    let fixes_it = |&(test, truth): &(ValueId, bool)| equality(func, scope, test, truth).is_some_and(is_left);
+    let [ours, theirs] = accesses.map(|access| guards(func, scope, access.inst).filter(fixes_it).collect::<Vec<_>>());
+    ours.iter().any(|guard| theirs.contains(guard))
 }
 
 /// Whether `value` is a counter that never falls and that rises in each round in which `store` runs, as in compaction.

@@ -1,5 +1,6 @@
 //! Facts about the IR, in tables beside it. Each is stale after an edit to what it describes.
 
+pub mod affine;
 pub mod dependence;
 pub mod effects;
 pub mod host;

@@ -32,13 +32,16 @@ impl Reach {
             let (_, span) = spans.entry(tap.field.array).or_insert((&tap.field, [(0, 0); 2]));
             *span = [0, 1].map(|axis| (span[axis].0.min(tap.offset[axis]), span[axis].1.max(tap.offset[axis])));
         }
-        // The span of the taps with the position itself suits clamps and guards, and a symmetric one mirrors.
+        // The span of the taps with the position itself suits clamps and guards, and a symmetric one mirrors. A
+        // ghost cell reads what a position inside does.
         let guesses = |(array, (field, tight)): (ValueId, (_, Extent))| {
             let mirrored = tight.map(|(low, high)| (low.min(-high), high.max(-low)));
-            let all = [(tight, false), (mirrored, false), (tight, true)];
+            let ghost =
+                [0, 1].map(|axis| (mirrored[axis].0 - stage.margin[axis], mirrored[axis].1 + stage.margin[axis]));
+            let all = [(tight, false), (mirrored, false), (tight, true), (ghost, false)];
             (array, (field, all.map(|(extent, is_periodic)| Guess { extent, is_periodic, holds: true })))
         };
-        let mut tried: FastMap<ValueId, (&Field, [Guess; 3])> = spans.into_iter().map(guesses).collect();
+        let mut tried: FastMap<ValueId, (&Field, [Guess; 4])> = spans.into_iter().map(guesses).collect();
         let (body, mut ranges) = (func.body_of(stage.fork), Ranges::at(func, stage.fork));
         ranges.enter(func, body);
         ranges.walk(func, body, &mut |ranges, load| {

@@ -31,13 +31,22 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
     if driver.changes("version-usual-sizes")? {
         driver.on_all(&["clean-up"])?;
     }
-    driver.on_all(&["narrow-scopes", "remove-copies", "promote-elements", "clean-up", "hoist", "forkify"])?;
+    driver.on_all(&[
+        "pull-updates",
+        "narrow-scopes",
+        "remove-copies",
+        "promote-elements",
+        "clean-up",
+        "hoist",
+        "forkify",
+    ])?;
     parallelize::parallelize(driver)?;
     driver.on_all(&["clean-up", "hoist", "fork-coalesce", "unroll-short"])?;
     driver.on_all(&["remove-fills"])?;
     if driver.changes("expand-inner-copies")? {
         driver.on_all(&["fork-coalesce"])?;
     }
+    parallelize::store_products(driver)?;
     parallelize::distribute(driver)?;
     if driver.changes("order-dimensions")? {
         driver.on_all(&["clean-up"])?;
@@ -46,7 +55,11 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
         driver.on_all(&["clean-up", "hoist"])?;
     }
     driver.on_all(&["complete-domains", "remove-fills", "clean-up"])?;
-    driver.on_all(&["rename-arrays", "remove-copies", "pad-rows", "factor-filters", "fuse-multiply-adds", "dce"])?;
+    driver.on_all(&["rename-arrays", "remove-copies"])?;
+    if driver.changes("fold-patches")? {
+        driver.on_all(&["clean-up", "hoist"])?;
+    }
+    driver.on_all(&["pad-rows", "factor-filters", "fuse-multiply-adds", "dce"])?;
     let mut decisions = Decisions::default();
     fusion::fuse(driver, &mut decisions)?;
     driver.on_all(&["expand-copies"])?;

@@ -6,8 +6,16 @@ use crate::ir::*;
 use crate::passes::Outcome;
 use crate::passes::forks::distribute;
 use crate::passes::forks::forkify::{Allowed, prove};
+use crate::passes::forks::products::find_products;
+use crate::passes::loops::wavefronts::find_wavefront;
 use crate::passes::scalar::unroll::const_counts;
+use crate::schedule::Argument::Int;
 use crate::schedule::Driver;
+
+/// A dispatch for each shorter diagonal would take longer than its rounds do in order.
+const LEAST_DIAGONAL: i32 = 64;
+/// With fewer, tiles do not repay storing a product.
+const LEAST_TERMS: i32 = 16;
 
 pub fn parallelize(driver: &mut Driver) -> Outcome {
     within(driver, driver.entry().body)
@@ -31,6 +39,12 @@ pub fn nest(driver: &mut Driver, inst: InstId) -> Outcome {
         if is_in_fork(func, inst) {
             return Ok(());
         }
+        if find_wavefront(func, inst).is_some() {
+            // A diagonal has too few elements to fill the device, so each gets an invocation.
+            let diagonal = driver.on_loops("skew", &[Int(LEAST_DIAGONAL)], &[inst])?;
+            driver.on_loops("map-invocations", &[Int(32), Int(1)], &diagonal)?;
+        }
+        let func = driver.entry();
         let held_fork = sole_inner_loop(func, inst).is_some_and(|inner| func[inner].op.is_parallel());
         within(driver, body)?;
         // The loop inside may have handed its fork outward.
@@ -47,6 +61,8 @@ pub fn nest(driver: &mut Driver, inst: InstId) -> Outcome {
         } else if let Ok(moved) = driver.on_loops("interchange", &[], &[inner]) {
             settle(driver, &moved)?;
             nest(driver, moved[0])?;
+        } else if let Ok(parts) = driver.on_loops("split-at-pivot", &[], &[inner]) {
+            settle(driver, &parts)?;
         } else if driver.on_loops("carry-stores", &[], &[inner]).is_ok() {
             // It is now a plain recurrence, or a scan that a group can share if the fork has few iterations.
         } else if sole_inner_loop(driver.entry(), inst) == Some(inner)
@@ -95,9 +111,11 @@ fn remedy(driver: &mut Driver, inst: InstId) -> Outcome<Option<Vec<InstId>>> {
         "split-picks",
         "carry-stores",
         "defer-claims",
+        "store-running",
         "loop-fission",
         "forkify-shared",
         "order-scatter",
+        "split-at-pivot",
     ] {
         if name == "loop-fission" && is_better_whole(driver, inst) {
             continue;
@@ -119,6 +137,15 @@ fn is_better_whole(driver: &Driver, inst: InstId) -> bool {
     let is_regular = |index: &ValueId| func.def_inst(*index).is_none();
     prove(func, inst, allowed).is_ok()
         && (!func[inst].results.is_empty() || writes.all(|access| !access.indices.iter().all(is_regular)))
+}
+
+/// Takes the matrix products out of the forks that compute them a row at a time.
+pub fn store_products(driver: &mut Driver) -> Outcome {
+    let func = driver.entry();
+    let mut forks = outermost_forks(func, func.body);
+    forks.retain(|&fork| !is_settled(func, fork) && !find_products(func, fork, LEAST_TERMS).is_empty());
+    forks.iter().try_for_each(|&fork| driver.on_loops("store-products", &[Int(LEAST_TERMS)], &[fork]).map(drop))?;
+    if forks.is_empty() { Ok(()) } else { driver.on_all(&["clean-up", "fork-coalesce"]) }
 }
 
 /// Splits the forks that run a pipeline on each row or image into their stages.

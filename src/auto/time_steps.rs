@@ -3,7 +3,7 @@
 use super::decisions::Decisions;
 use super::fusion::{forks_of, host_regions};
 use super::stencils::traffic;
-use crate::analysis::effects::all_accesses;
+use crate::analysis::effects::{all_accesses, is_constant};
 use crate::analysis::nests::{as_fork, is_settled};
 use crate::analysis::stage::Stage;
 use crate::analysis::stage_graph::{StageGraph, Users, users};
@@ -40,6 +40,7 @@ fn affordable_steps(func: &Function, inst: InstId, users: &Users) -> Option<i32>
     let is_step = |&inst: &InstId| {
         func[inst].op.is_pure()
             || matches!(func[inst].op, Op::Array(_) | Op::Copy)
+            || func[inst].op == Op::Load && func.array(func[inst].args[0]).is_some_and(is_constant)
             || as_fork(func, inst).is_some_and(|fork| fork.reduces.is_empty())
     };
     (func.is_counted(inst) && !is_settled(func, inst) && func[func.body_of(inst)].insts.iter().all(is_step))

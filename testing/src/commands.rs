@@ -23,6 +23,7 @@ const PICKY: &[&str] = &[
     "defer-claims",
     "expand-inner-copies",
     "factor-filters",
+    "fold-patches",
     "fork-guard-elim",
     "fuse-bands",
     "fuse-strips",
@@ -34,10 +35,16 @@ const PICKY: &[&str] = &[
     "order-dimensions",
     "order-scatter",
     "privatize",
+    "pull-updates",
+    "recompute",
     "scan-separately",
+    "skew",
+    "split-at-pivot",
     "split-picks",
     "split-scan",
     "split-search",
+    "store-products",
+    "store-running",
     "store-terms",
     "tile-contraction",
     "tile-matrices",
@@ -69,10 +76,10 @@ pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
 /// Tries random commands, mostly after the picky ones. `note` hears of all that has been applied, whenever that grows.
 pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl FnMut(&[Command])) -> Outcome {
     note(&driver.applied);
-    let (mut present, mut spent) = (Fingerprint::of(driver.entry()), 0);
-    let mut attempt = |entry: &Entry, choose: &mut Choices| -> Outcome {
-        spent += present.size;
-        if spent <= BUDGET && present.size <= MAX_SIZE {
+    let (mut present, [mut on_picky, mut on_others]) = (Fingerprint::of(driver.entry()), [0; 2]);
+    let mut attempt = |entry: &Entry, choose: &mut Choices, spent: &mut usize| -> Outcome {
+        *spent += present.size;
+        if *spent <= BUDGET && present.size <= MAX_SIZE {
             let recorded = driver.applied.len();
             present = apply_somewhere(driver, entry, choose, present)?;
             if driver.applied.len() > recorded {
@@ -84,12 +91,12 @@ pub fn apply_random(driver: &mut Driver, choose: &mut Choices, mut note: impl Fn
     let all: Vec<&Entry> = table::all().collect();
     let mut picky: Vec<&Entry> = all.iter().copied().filter(|entry| PICKY.contains(&entry.name)).collect();
     for _ in 0..picky.len().min(choose.below(4 * PICKY.len())) {
-        attempt(picky.swap_remove(choose.below(picky.len())), choose)?;
+        attempt(picky.swap_remove(choose.below(picky.len())), choose, &mut on_picky)?;
     }
     // Those for forks apply only in the middle of a schedule, so they are drawn twice as often.
     let for_forks = all.iter().filter(|entry| matches!(entry.action, Action::Fork(_) | Action::EveryFork(_)));
     let pool: Vec<&Entry> = all.iter().chain(for_forks).copied().collect();
-    (0..choose.below(56)).try_for_each(|_| attempt(choose.pick(&pool), choose))
+    (0..choose.below(72)).try_for_each(|_| attempt(choose.pick(&pool), choose, &mut on_others))
 }
 
 /// Applies a command with random arguments where it first changes the entry, if anywhere.
@@ -158,9 +165,13 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
         // It is on already.
         Param::Bool("on") => Argument::Bool(choose.one_in(8)),
         Param::Bool(_) => Argument::Bool(choose.one_in(2)),
-        Param::Int("dim" | "dimension", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
+        // Planes of constant number come first.
+        Param::Int("dimension", ..) => Argument::Int(choose.pick(&[0, 0, 0, 1, 0, 2])),
+        Param::Int("dim", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
         // The sides of a block multiply the code.
         Param::Int("planes" | "rows", 1, _) => Argument::Int(choose.pick(&[2, 1, 2, 3])),
+        // Small inputs then reach the version for large ones.
+        Param::Int("least" | "terms", 1, _) if choose.one_in(2) => Argument::Int(choose.pick(&[1, 2])),
         Param::Int(_, least, most) => {
             let usual = [2, 4, 1, 8, 4, 16, 32, 64, 128, 256, 3, 5, 100, 1024, 0, i32::MAX];
             let fitting = usual.into_iter().filter(|value| (least..=most).contains(value));

@@ -1,6 +1,6 @@
 //! Finds `a[i] = a[i] ⊕ term` among elements that rounds share, and makes `Update`s of it.
 
-use crate::analysis::effects::{Mode, all_accesses};
+use crate::analysis::effects::{Access, Mode, all_accesses};
 use crate::analysis::reduction::reduction;
 use crate::analysis::slice::Slice;
 use crate::ir::*;
@@ -8,8 +8,8 @@ use crate::passes::memory::can_update_atomically;
 use crate::target::Target;
 
 pub struct Accumulation {
-    load: InstId,
-    store: InstId,
+    pub load: InstId,
+    pub store: InstId,
     op: Binary,
 }
 
@@ -21,6 +21,23 @@ pub fn accumulations(
     inst: InstId,
     array: ValueId,
     target: Option<&Target>,
+) -> Option<Vec<Accumulation>> {
+    let ty = func.ty(array);
+    find_accumulations(func, inst, array, |op, access| {
+        let is_atomic = || target.is_some_and(|target| can_update_atomically(op, ty, false, target));
+        // Sums of floats must come out the same on every run, unless data chooses their elements.
+        let rounds = ty.is_float() && matches!(op, Binary::Add | Binary::Mul);
+        (access.mode != Mode::Write || is_atomic())
+            && (!rounds || is_chosen_by_data(func, func.body_of(inst), access.indices))
+    })
+}
+
+/// The loads and stores of a loop that does nothing to the array but combine terms into it, in ways that are admitted.
+pub fn find_accumulations(
+    func: &Function,
+    inst: InstId,
+    array: ValueId,
+    admits: impl Fn(Binary, &Access) -> bool,
 ) -> Option<Vec<Accumulation>> {
     let (body, ty) = (func.body_of(inst), func.ty(array));
     let (mut found, mut ops, mut open) = (Vec::new(), FastSet::default(), Vec::<InstId>::new());
@@ -44,21 +61,18 @@ pub fn accumulations(
                 let load = open.remove(open.iter().position(is_own)?);
                 let chain = reduction(func, func[load].results[0], args[args.len() - 1]);
                 let chain = chain.filter(|chain| !(chain.by_test && ty.is_float()))?;
-                target.filter(|target| can_update_atomically(chain.op, ty, false, target))?;
                 chain.add_terms_to(&mut others);
                 found.push(Accumulation { load, store: access.inst, op: chain.op });
                 chain.op
             }
             _ => return None,
         };
-        // Sums of floats must come out the same on every run, unless data chooses their elements.
-        let rounds = ty.is_float() && matches!(op, Binary::Add | Binary::Mul);
         // The lanes of a vector are all loaded before any is stored.
         let is_other_lane = |&load: &InstId| {
             let differ = |(&a, &b)| func.as_int(a).zip(func.as_int(b)).is_some_and(|(a, b)| a != b);
             func[load].args[1..].iter().zip(access.indices).any(differ)
         };
-        if !open.iter().all(is_other_lane) || rounds && !is_chosen_by_data(func, body, access.indices) {
+        if !open.iter().all(is_other_lane) || !admits(op, &access) {
             return None;
         }
         ops.insert(op);

@@ -1,7 +1,8 @@
-//! Splits a constant integer filter whose weights are a column times a row into a stage for each.
+//! Splits a constant integer filter whose weights are a column times a row into a stage for each, and likewise the least
+//! or the greatest of a window.
 //!
 //! Once the stages are fused, a 5 x 5 filter takes 10 multiplies an element and not 25. Integers wrap, so the result is
-//! the same; floats are left alone.
+//! the same; sums of floats are left alone.
 
 use crate::analysis::effects::written_by;
 use crate::analysis::nests::{as_fork, counts, outermost_forks};
@@ -12,6 +13,8 @@ use crate::passes::forks::fission::array_for_iterations;
 /// A sum of loads of one array, each at one of the rows and one of the columns, with the product of their weights.
 struct Filter {
     total: ValueId,
+    /// `Add`, or an operator for which weights mean nothing.
+    op: Binary,
     /// A load, for the array and its other indices, and the places in its operands of the row and the column.
     like: InstId,
     axes: [usize; 2],
@@ -46,28 +49,41 @@ pub fn linear_parts(func: &Function, value: ValueId) -> Option<Vec<(ValueId, i12
     })
 }
 
-/// The linear expressions of a fork that something else than a linear operation uses.
+/// The operator by which an operation sums its operands, and those with their weights.
+fn parts(func: &Function, value: ValueId) -> Option<(Binary, Vec<(ValueId, i128)>)> {
+    use Binary::{Add, And, Max, Min, Or};
+    match func.def_op(value)? {
+        (&Op::Binary(op @ (Min | Max | And | Or)), &[a, b]) => Some((op, vec![(a, 1), (b, 1)])),
+        _ => Some((Add, linear_parts(func, value)?)),
+    }
+}
+
+/// The sums of a fork that something else than a sum by the same operator uses.
 fn sums(func: &Function, fork: InstId) -> FastSet<ValueId> {
-    let body = func.body_of(fork);
-    let is_linear =
-        |&inst: &InstId| func[inst].results.first().is_some_and(|&result| linear_parts(func, result).is_some());
-    let used = func
-        .walk(body)
-        .filter(|inst| !is_linear(inst))
-        .flat_map(|inst| func.uses(inst))
-        .chain(func[body].yields.iter().copied());
-    used.filter(|&value| func.def_inst(value).is_some_and(|inst| func[inst].parent == body && is_linear(&inst)))
-        .collect()
+    let (body, operator) = (func.body_of(fork), |value: ValueId| Some(parts(func, value)?.0));
+    let used = func.walk(body).flat_map(|inst| {
+        let own = func[inst].results.first().and_then(|&result| operator(result));
+        func.uses(inst).map(move |value| (value, own))
+    });
+    let is_whole = |&(value, user): &(ValueId, Option<Binary>)| {
+        func.def_inst(value).is_some_and(|inst| func[inst].parent == body)
+            && operator(value).is_some_and(|op| Some(op) != user)
+    };
+    used.chain(func[body].yields.iter().map(|&value| (value, None))).filter(is_whole).map(|used| used.0).collect()
 }
 
 fn filter(func: &Function, fork: InstId, total: ValueId) -> Option<Filter> {
     let (body, mut pending, mut leaves) =
         (func.body_of(fork), vec![(total, 1i128)], FastMap::<ValueId, i128>::default());
+    let op = parts(func, total)?.0;
     for _ in 0..4096 {
         let Some((value, weight)) = pending.pop() else { break };
-        match linear_parts(func, value).filter(|_| func.is_defined_in(value, fork) && weight.abs() < 1 << 32) {
-            Some(parts) => pending.extend(parts.into_iter().map(|(part, factor)| (part, factor * weight))),
-            None => *leaves.entry(value).or_default() += weight,
+        match parts(func, value)
+            .filter(|parts| parts.0 == op && func.is_defined_in(value, fork) && weight.abs() < 1 << 32)
+        {
+            Some((_, parts)) => pending.extend(parts.into_iter().map(|(part, factor)| (part, factor * weight))),
+            None if op == Binary::Add => *leaves.entry(value).or_default() += weight,
+            None => _ = leaves.insert(value, 1),
         }
     }
     let load_of = |value: ValueId| {
@@ -109,6 +125,7 @@ fn filter(func: &Function, fork: InstId, total: ValueId) -> Option<Filter> {
     let is_as_wide = func.shape(func[like].args[0])[column - 1] == counts(func, fork)[indices.len() - 1];
     (is_separate && is_safe && is_as_wide).then(|| Filter {
         total,
+        op,
         like,
         axes: [row, column],
         rows,
@@ -118,7 +135,10 @@ fn filter(func: &Function, fork: InstId, total: ValueId) -> Option<Filter> {
     })
 }
 
-fn weighted_sum(b: &mut Builder, terms: &[(ValueId, i128)]) -> ValueId {
+fn weighted_sum(b: &mut Builder, op: Binary, terms: &[(ValueId, i128)]) -> ValueId {
+    if op != Binary::Add {
+        return terms[1..].iter().fold(terms[0].0, |total, term| b.binary(op, total, term.0));
+    }
     // Terms of equal weight share one multiply.
     let mut by_weight = FastMap::<i128, ValueId>::default();
     for &(term, weight) in terms {
@@ -148,7 +168,7 @@ fn factor(func: &mut Function, fork: InstId, filter: Filter) {
                 (b.cast(element, ty), weight)
             };
             let taps: Vec<_> = filter.rows.iter().map(tap).collect();
-            let sum = weighted_sum(b, &taps);
+            let sum = weighted_sum(b, filter.op, &taps);
             b.store(down, at, sum);
             Values::new()
         });
@@ -161,6 +181,6 @@ fn factor(func: &mut Function, fork: InstId, filter: Filter) {
             (b.load(down, &at), weight)
         };
         let taps: Vec<_> = filter.columns.iter().map(tap).chain(filter.others).collect();
-        [weighted_sum(b, &taps)][..].into()
+        [weighted_sum(b, filter.op, &taps)][..].into()
     });
 }

@@ -6,6 +6,7 @@ pub mod factor;
 pub mod gather;
 pub mod inline_stage;
 pub mod merge;
+pub mod patches;
 pub mod recompute;
 pub mod rename;
 pub mod time_steps;

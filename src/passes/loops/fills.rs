@@ -90,8 +90,23 @@ struct Cover<'f> {
     obstacle: Option<InstId>,
 }
 
-/// For each axis, the loop index that all accesses here use for it, if there is one.
-type Bound = [Option<ValueId>];
+/// For each axis that a loop spans, how many of its elements fall to each round.
+type Bound = [Option<i128>];
+/// The elements of a round that are stored: their places in the round's part, and their indices.
+type Stored = FastMap<Vec<i128>, Values>;
+
+/// Reads an index as `base * stride + place`.
+fn strided(func: &Function, index: ValueId) -> (ValueId, i128, i128) {
+    let with_constant = |value: ValueId, wanted: Binary| match func.def_op(value)? {
+        (&Op::Binary(op), &[operand, constant]) if op == wanted => Some((operand, func.as_int(constant)?)),
+        _ => None,
+    };
+    let (start, place) = with_constant(index, Binary::Add).unwrap_or((index, 0));
+    let product = with_constant(start, Binary::Mul).filter(|&(_, stride)| (0..stride).contains(&place));
+    product
+        .filter(|&(_, stride)| (2..=64).contains(&stride))
+        .map_or((index, 1, 0), |(base, stride)| (base, stride, place))
+}
 
 impl<'f> Cover<'f> {
     fn new(func: &'f Function, array: ValueId, at: InstId) -> Cover<'f> {
@@ -105,34 +120,33 @@ impl<'f> Cover<'f> {
 
     /// Whether these instructions write all of the part that the bound indices pick.
     fn writes_all(&mut self, insts: &[InstId], bound: &Bound) -> bool {
-        self.scan(insts, bound, &mut FastSet::default()) == Some(true)
+        self.scan(insts, bound, &mut Stored::default()) == Some(true)
     }
 
     /// Notes the elements that are stored, and says if that is all of them. `None` if they cannot be followed.
-    fn scan(&mut self, insts: &[InstId], bound: &Bound, stored: &mut FastSet<Values>) -> Option<bool> {
+    fn scan(&mut self, insts: &[InstId], bound: &Bound, stored: &mut Stored) -> Option<bool> {
         let func = self.func;
-        let free = func.shape(self.array).iter().zip(bound).filter(|(_, index)| index.is_none());
-        let elements =
-            free.map(|(&length, _)| func.as_int(length)).try_fold(1i128, |count, length| count.checked_mul(length?));
+        let lengths =
+            || func.shape(self.array).iter().zip(bound).map(|(&length, stride)| stride.or(func.as_int(length)));
+        let elements = lengths().try_fold(1i128, |count, length| count.checked_mul(length?));
+        let lengths: Vec<Option<i128>> = lengths().collect();
         for &inst in insts {
             let Some(first) = self.accesses(inst).next() else { continue };
             self.obstacle = Some(first.inst);
-            let is_element = || {
-                first.indices.iter().zip(bound).zip(func.shape(self.array)).all(|((&index, bound), &length)| {
-                    bound.is_some()
-                        || func
-                            .as_int(index)
-                            .zip(func.as_int(length))
-                            .is_some_and(|(index, length)| (0..length).contains(&index))
-                })
+            let place = |((&index, stride), &length): ((&ValueId, &Option<i128>), &Option<i128>)| match stride {
+                Some(_) => Some(strided(func, index).2),
+                None => func.as_int(index).filter(|index| (0..length.unwrap_or(0)).contains(index)),
             };
-            match func[inst].op {
-                Op::Store if is_element() => _ = stored.insert(first.indices.into()),
-                Op::Load if is_element() => self.loads.extend((!stored.contains(first.indices)).then_some(inst)),
-                Op::Fill | Op::Copy if first.mode.writes() => {
-                    return bound[..first.indices.len()].iter().all(Option::is_some).then_some(true);
+            let element: Option<Vec<i128>> = first.indices.iter().zip(bound).zip(&lengths).map(place).collect();
+            match (&func[inst].op, element) {
+                (Op::Store, Some(element)) => _ = stored.insert(element, first.indices.into()),
+                (Op::Load, Some(element)) => self.loads.extend((!stored.contains_key(&element)).then_some(inst)),
+                (Op::Fill | Op::Copy, _) if first.mode.writes() => {
+                    let (picked, whole) = bound.split_at(first.indices.len());
+                    return (picked.iter().all(|&stride| stride == Some(1)) && whole.iter().all(Option::is_none))
+                        .then_some(true);
                 }
-                Op::If => {
+                (Op::If, _) => {
                     let mut sides = [stored.clone(), stored.clone()];
                     let mut done = [false; 2];
                     for side in 0..2 {
@@ -144,9 +158,11 @@ impl<'f> Cover<'f> {
                     let counted = |side: usize| !done[side] || Some(sides[side].len() as i128) == elements;
                     (counted(0) && counted(1)).then_some(())?;
                     for side in 0..2 {
-                        self.gaps.extend(
-                            sides[1 - side].difference(&sides[side]).map(|at| (func[inst].regions[side], at.clone())),
-                        );
+                        for (_, at) in sides[1 - side].iter().filter(|(element, _)| !sides[side].contains_key(*element))
+                        {
+                            at.iter().all(|&index| !func.is_defined_in(index, inst)).then_some(())?;
+                            self.gaps.push((func[inst].regions[side], at.clone()));
+                        }
                     }
                     stored.extend(sides.into_iter().flatten());
                 }
@@ -164,14 +180,19 @@ impl<'f> Cover<'f> {
     }
 
     /// Binds each index of a loop to an axis that it spans, and that all accesses in the loop use it for.
-    fn bind(&mut self, inst: InstId, bound: &Bound) -> Option<Vec<Option<ValueId>>> {
+    fn bind(&mut self, inst: InstId, bound: &Bound) -> Option<Vec<Option<i128>>> {
         let (func, mut inner) = (self.func, bound.to_vec());
         (func.is_counted(inst) || matches!(func[inst].op, Op::Fork(_))).then_some(())?;
         for (&index, count) in func[func.body_of(inst)].params.iter().zip(counts(func, inst)) {
-            let axis = self.accesses(inst).next()?.indices.iter().position(|&at| at == index)?;
-            let spans = self.ranges.sum(func, count) == self.ranges.sum(func, func.shape(self.array)[axis]);
-            (spans && self.accesses(inst).all(|access| access.indices.get(axis) == Some(&index))).then_some(())?;
-            inner[axis] = Some(index);
+            let stride_of =
+                |&at: &ValueId| Some(strided(func, at)).filter(|found| found.0 == index).map(|found| found.1);
+            let mut first = self.accesses(inst).next()?.indices.iter().enumerate();
+            let (axis, stride) = first.find_map(|(axis, at)| Some((axis, stride_of(at)?)))?;
+            let spans = self.ranges.sum(func, count).scaled(stride as i64)
+                == self.ranges.sum(func, func.shape(self.array)[axis]);
+            (spans && self.accesses(inst).all(|access| access.indices.get(axis).and_then(stride_of) == Some(stride)))
+                .then_some(())?;
+            inner[axis] = Some(stride);
         }
         Some(inner)
     }

@@ -12,7 +12,9 @@ pub const COMMANDS: &[Entry] = &[
         Loop(|func, inst, call| fusion::channels::unroll_dimension(func, inst, call.int(0) as usize).map(|()| vec![inst]))),
     command("rename-arrays", &[], "Gives each version of an array that is overwritten whole a variable of its own.",
         Whole(|func, _| fusion::rename::rename_arrays(func))).after_inlining(),
-    command("factor-filters", &[], "Splits a constant integer filter that is a column times a row into a stage for each.",
+    command("fold-patches", &[], "Folds into a stage the stores that then overwrite a border or a point of its array.",
+        Whole(|func, _| fusion::patches::fold_patches(func))).after_inlining(),
+    command("factor-filters", &[], "Splits a constant integer filter that is a column times a row, or the least or greatest of a window, into a stage for each.",
         Whole(|func, _| fusion::factor::factor_filters(func))).after_inlining(),
     command("fork-fuse", &[], "Makes one fork of several whose iterations pair up.",
         Action::Loops(|func, forks, _| {

@@ -3,7 +3,7 @@
 use tine::Scalar;
 
 use super::expr::Expr;
-use super::variables::{Axis, Ty, Variable};
+use super::variables::{Axis, SMALL, Ty, Variable};
 use super::{Generator, list};
 
 /// Makes an array of what `element` gives at each position but those in the margins, and publishes it.
@@ -70,6 +70,22 @@ pub fn transpose(g: &mut Generator) {
     let source = g.array_over(&axes);
     let ty = working_type(g, &source);
     build(g, &reversed(&axes), &[], |g, at| g.convert(source.at(&reversed(at)), ty));
+}
+
+/// Each round stores a block of neighbouring elements, and seldom leaves one out.
+pub fn interleave(g: &mut Generator) {
+    let (mut axes, ty, stride) = (g.some_axes(), g.scalar_type(), g.choose.between(2, 3));
+    let (coarse, axis) = (axes.clone(), g.choose.below(axes.len()));
+    axes[axis] = Axis { text: format!("({stride} * {})", axes[axis]), length: stride * axes[axis].length };
+    let array = g.output(ty, &axes, SMALL);
+    g.nest(&coarse, |g, at| {
+        for place in 0..stride {
+            let (mut at, value) = (at.to_vec(), g.term(ty));
+            at[axis] = format!("{stride} * {} + {}", at[axis], if g.choose.one_in(8) { 0 } else { place });
+            g.maybe_guarded(8, |g| g.assign(&array.at(&at), value));
+        }
+    });
+    g.publish(&array);
 }
 
 /// The type in which a stage computes on this array.

@@ -9,6 +9,7 @@ mod free;
 mod images;
 mod lines;
 mod stencils;
+mod tables;
 mod variables;
 
 use tine::Scalar;
@@ -31,30 +32,35 @@ type Shape = fn(&mut Generator);
 const SHAPES: &[(Shape, usize)] = &[
     (images::map, 1),
     (images::transpose, 1),
+    (images::interleave, 2),
     (images::contraction, 3),
-    (images::narrow_product, 11),
+    (images::narrow_product, 10),
     (stencils::stencils, 4),
     (stencils::pyramid, 3),
     (stencils::separable, 3),
-    (stencils::integer_filter, 6),
+    (stencils::integer_filter, 7),
     (stencils::time_steps, 5),
     (stencils::in_place, 3),
     (stencils::two_levels, 1),
+    (tables::recurrences, 6),
+    (tables::spread, 5),
+    (tables::patched, 6),
+    (tables::rows_of_products, 5),
     (lines::row_passes, 1),
     (lines::row_temporary, 9),
     (lines::reduction, 2),
     (lines::pick, 6),
     (lines::scan, 3),
     (lines::scan_in_array, 2),
-    (lines::scan_of_reductions, 2),
+    (lines::scan_of_reductions, 4),
     (lines::compaction, 1),
     (lines::histogram, 2),
     (lines::scatter, 2),
-    (lines::claims, 6),
-    (lines::search, 4),
+    (lines::claims, 8),
+    (lines::search, 6),
     (lines::repeated_search, 1),
     (lines::recurrence, 1),
-    (lines::scratch, 7),
+    (lines::scratch, 8),
     (lines::checks, 1),
     (free::loops, 2),
     (free::sweep, 1),

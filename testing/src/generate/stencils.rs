@@ -249,7 +249,7 @@ pub fn integer_filter(g: &mut Generator) {
     let weights = g.local(&Expr::new(Ty::I32, format!("[{}]", list(rows))), &[]);
     let ty = Ty { lanes: if source.ty.lanes > 3 { 1 } else { source.ty.lanes }, ..g.integer_type() };
     let mut filter = Filter { weights: Some(&weights), ..Filter::with_radii(g, &radii) };
-    if g.choose.one_in(2) {
+    if !g.choose.one_in(4) {
         filter.border = Border::Clamp;
     }
     stage(g, &source, &filter, ty);
