@@ -9,6 +9,7 @@ use crate::analysis::nests::{as_fork, cost, counts, is_in_fork, is_settled, oute
 use crate::analysis::stage_graph::{Users, add_users, users};
 use crate::ir::*;
 use crate::passes::Outcome;
+use crate::passes::forks::distribute::is_recurrence;
 use crate::passes::fusion::inline_stage::inlinable_loads;
 use crate::passes::fusion::merge::{can_merge, merge};
 use crate::passes::shapes::contraction::contraction;
@@ -174,8 +175,14 @@ fn should_merge(func: &Function, first: InstId, second: InstId) -> bool {
             let suit_each_other =
                 || !(is_flat(first) && is_flat(second) && (rank > 1 || runs_down(first) && runs_down(second)));
             // A product that gave up a dimension could not be tiled.
-            let stays_tiled = |fork: InstId| is_flat(fork) || contraction(func, fork).is_none();
-            ours == theirs && (ours.is_empty() || suit_each_other()) && stays_tiled(first) && stays_tiled(second)
+            let stays_tiled = |fork: InstId| contraction(func, fork).is_none();
+            // Every invocation that shared the wider fork's row would repeat the other's recurrence.
+            let recurs = |fork: InstId| func[func.body_of(fork)].insts.iter().any(|&inner| is_recurrence(func, inner));
+            let stays_wide = |fork: InstId, other: InstId| is_flat(fork) || stays_tiled(fork) && !recurs(other);
+            ours == theirs
+                && (ours.is_empty() || suit_each_other())
+                && stays_wide(first, second)
+                && stays_wide(second, first)
                 || is_flat(first) && is_flat(second) && theirs.is_empty() && !reduces(second)
         })
 }

@@ -44,7 +44,7 @@ pub fn schedule(driver: &mut Driver) -> Outcome<Vec<Decision>> {
     driver.on_all(&["clean-up", "hoist", "fork-coalesce", "unroll-short"])?;
     driver.on_all(&["remove-fills"])?;
     if driver.changes("expand-inner-copies")? {
-        driver.on_all(&["fork-coalesce"])?;
+        driver.on_all(&["dce", "fork-coalesce"])?;
     }
     parallelize::store_products(driver)?;
     parallelize::distribute(driver)?;

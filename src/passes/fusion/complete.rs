@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::borders::delay_borders;
 use crate::analysis::effects::{Access, all_accesses, written_by};
 use crate::analysis::nests::{counts, is_settled, outermost_forks, outermost_loops};
 use crate::analysis::ranges::Ranges;
@@ -29,11 +30,11 @@ struct Completion {
 }
 
 pub fn complete_domains(func: &mut Function) -> bool {
-    let users = users(func);
+    let (has_moved, users) = (delay_borders(func), users(func));
     let planned = |fork: InstId| Some((fork, plan(func, fork, &users)?));
     let plans: Vec<_> = outermost_forks(func, func.body).into_iter().filter_map(planned).collect();
     plans.iter().for_each(|(fork, completion)| complete(func, *fork, completion));
-    !plans.is_empty()
+    has_moved || !plans.is_empty()
 }
 
 fn plan(func: &Function, fork: InstId, users: &Users) -> Option<Completion> {

@@ -1,5 +1,6 @@
 //! Making one fork of several, and what prepares for that.
 
+mod borders;
 pub mod channels;
 pub mod complete;
 pub mod factor;

@@ -24,6 +24,8 @@ struct Patch {
     stage: InstId,
     /// All that stands after the stage, up to the patch and in it.
     later: FastSet<InstId>,
+    /// The checks between the two, on which the patch may rely, and what they need.
+    checks: Vec<InstId>,
     stores: Vec<Store>,
 }
 
@@ -51,6 +53,10 @@ pub fn fold_patches(func: &mut Function) -> bool {
     for inst in candidates.filter(is_steered).collect::<Vec<_>>() {
         let has_room = |patch: &Patch| taken.get(&patch.stage).unwrap_or(&0) + patch.stores.len() <= MAX_STORES;
         if let Some(patch) = find(func, inst, &users).filter(has_room) {
+            for &check in &patch.checks {
+                func.remove(check);
+                func.insert_before(patch.stage, |b| b.push(check));
+            }
             patch.stores.iter().for_each(|store| fold(func, &patch, store));
             *taken.entry(patch.stage).or_default() += patch.stores.len();
             // Nothing uses them now, and they would stand in the way of the next patch.
@@ -78,7 +84,7 @@ fn find(func: &Function, inst: InstId, users: &Users) -> Option<Patch> {
     let (stage, produced, between) = find_stage(func, inst, array, users)?;
     let fields: Vec<Field> = whole_stores(func, stage)?.into_iter().map(|store| store.1).collect();
     let later = between.iter().copied().chain(func.walk_insts(&[inst])).collect();
-    let mut patch = Patch { inst, stage, later, stores: Vec::new() };
+    let mut patch = Patch { inst, stage, later, checks: movable_checks(func, &between)?, stores: Vec::new() };
     let changed: FastSet<ValueId> = between.iter().chain([&stage]).flat_map(|&other| written_by(func, other)).collect();
     for store in stores {
         let field = fields.iter().find(|field| field.array == produced && has_channel(func, field, store))?;
@@ -124,12 +130,27 @@ fn find_stage(func: &Function, patch: InstId, array: ValueId, users: &Users) -> 
                         .all(|access| access.mode.writes() || !written.contains(&access.array));
                 return (is_stage && (produced == array || is_temporary())).then_some((inst, produced, between));
             }
-            _ if func.holds(inst, |op| matches!(op, Op::Check(_) | Op::Call(_))) => return None,
+            _ if func.holds(inst, |op| matches!(op, Op::Call(_))) => return None,
             _ => {}
         }
         between.push(inst);
     }
     None
+}
+
+/// Of these instructions, which come latest first, the checks and what they need, in order. They must read no array.
+fn movable_checks(func: &Function, between: &[InstId]) -> Option<Vec<InstId>> {
+    let (mut moved, mut needed) = (Vec::new(), FastSet::default());
+    for &inst in between {
+        let is_needed = func[inst].results.iter().any(|result| needed.contains(result));
+        if is_needed || func.holds(inst, |op| matches!(op, Op::Check(_))) {
+            (!func.holds(inst, |op| !op.is_pure() && !matches!(op, Op::Check(_) | Op::If))).then_some(())?;
+            needed.extend(func.free_values(inst));
+            moved.push(inst);
+        }
+    }
+    moved.reverse();
+    Some(moved)
 }
 
 fn has_channel(func: &Function, field: &Field, access: InstId) -> bool {

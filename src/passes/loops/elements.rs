@@ -3,7 +3,7 @@
 //!
 //! Likewise within one round, so that stores under branches become one store of a chosen value.
 
-use crate::analysis::effects::{all_accesses, written_by};
+use crate::analysis::effects::{Access, all_accesses, written_by};
 use crate::analysis::nests::{innermost_first, is_in_kernel};
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
@@ -71,14 +71,12 @@ fn fixed_elements(func: &Function, span: &[InstId], array: ValueId) -> Option<Ve
     let mut forks =
         func.ancestors(span[0]).filter(|&outer| func[outer].op.is_parallel() && !func.is_defined_in(array, outer));
     let is_exclusive = forks.all(|fork| {
-        let has_all = |indices: &[ValueId]| {
-            func[func.body_of(fork)]
-                .params
-                .iter()
-                .all(|own| indices.iter().any(|&index| is_offset_of(func, index, *own)))
-        };
-        elements.iter().all(|indices| has_all(indices))
-            && all_accesses(func, &[fork]).all(|at| at.array != array || elements.contains(at.indices))
+        let all: Vec<Access> = all_accesses(func, &[fork]).filter(|access| access.array == array).collect();
+        let is_shared_by_all = |axis: usize, index: &ValueId| all.iter().all(|at| at.indices.get(axis) == Some(index));
+        func[func.body_of(fork)].params.iter().all(|&own| {
+            let mut indices = elements[0].iter().enumerate();
+            indices.any(|(axis, index)| is_offset_of(func, *index, own) && is_shared_by_all(axis, index))
+        })
     });
     // An array that is neither filled nor read here may be unwritten so far.
     let is_filled =

@@ -1,6 +1,8 @@
 //! Finds the counters in loops: `while i < n { …; i += 1 }` becomes a `For`, and a value that a counted loop raises by a
 //! fixed step becomes a function of its index.
 
+use super::lags::recompute_lagging;
+use super::untile::untile;
 use crate::analysis::nests::innermost_first;
 use crate::analysis::ranges::Ranges;
 use crate::ir::*;
@@ -13,7 +15,10 @@ pub fn find_counters(func: &mut Function) -> bool {
         let mut found = false;
         for inst in innermost_first(func, &func[func.body].insts) {
             found |= func[inst].op == Op::While && count_while(func, inst).is_some() || close_steps(func, inst);
+            found |= recompute_lagging(func, inst).is_some();
         }
+        // Outermost first, since the loops within a tile stand inside those over all the tiles.
+        found = found || func.walk(func.body).collect::<Vec<_>>().into_iter().any(|inst| untile(func, inst).is_some());
         if !found {
             return changed;
         }

@@ -45,7 +45,7 @@ pub const COMMANDS: &[Entry] = &[
         Whole(|func, _| loops::windows::guard_short_loops(func))),
     command("unroll-short", &[], "Unrolls the loops of a few rounds, such as those over a filter's window.",
         Whole(|func, _| unroll::unroll_short_loops(func))),
-    command("find-counters", &[], "Makes counted loops of `while` loops that count, and functions of the index of values that rise by a fixed step.",
+    command("find-counters", &[], "Makes counted loops of `while` loops that count, one loop of two that count through tiles, and functions of the index of values that rise by a fixed step or only lag behind.",
         Whole(|func, _| loops::inductions::find_counters(func))),
     command("narrow-scopes", &[], "Declares an array within the loop whose every round writes it whole.",
         Whole(|func, _| loops::fills::narrow_scopes(func))),

@@ -10,7 +10,7 @@ use crate::passes::loops;
 pub const COMMANDS: &[Entry] = &[
     command("expand-copies", &[], "Makes forks of fills, and of the copies that cannot share a buffer.",
         Whole(|func, _| expand_copies::expand_copies(func))).after_inlining(),
-    command("expand-inner-copies", &[], "Makes forks of the long fills and copies inside forks.",
+    command("expand-inner-copies", &[], "Makes forks of the long fills and copies inside forks, and of copies to one row.",
         Whole(|func, _| expand_copies::expand_inner_copies(func))).after_inlining(),
     command("forkify-shared", &[], "Makes a fork of a loop that has running totals, or accumulates into elements that rounds share.",
         Loop(|func, inst, call| forkify(func, inst, Allowed::all(call.target)).map(|()| vec![inst]))),

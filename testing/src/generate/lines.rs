@@ -154,20 +154,34 @@ pub fn row_passes(g: &mut Generator) {
         let (axis, ty) = (line.axis.clone(), g.scalar_type());
         let mut last = Expr::whole(ty, 0);
         for _ in 0..g.choose.between(1, 2) {
-            let total = reduced(g, ty, std::slice::from_ref(&axis));
-            let total = g.local(&total, &[]);
+            let is_recurrence = g.choose.one_in(3);
+            let total = if is_recurrence { g.literal(ty) } else { reduced(g, ty, std::slice::from_ref(&axis)) };
+            let mut total = g.local(&total, &[]);
+            if is_recurrence {
+                total.bound = SMALL;
+                g.each(&axis, |g, _| {
+                    let value = g.term(ty).within(SMALL).plus("-", total.value());
+                    g.assign(&total.value(), value)
+                });
+            }
             last = total.value();
             g.variables.push(total);
         }
         let row = line.own_row(g, ty, ty.limit());
+        if axis.length > 0 && g.choose.one_in(4) {
+            g.assign(&row.at(0), last.clone());
+        }
         g.each(&axis, |g, i| {
             let value = g.term(ty).plus("-", last.clone());
             g.assign(&row.at(i), value)
         });
         if g.choose.one_in(3) {
-            g.each(&axis, |g, i| {
-                let value = g.around(row.at(i), 0);
-                g.assign(&row.at(i), value)
+            let repeat = g.choose.pick(&["", "for _ in 0..k % 4"]);
+            g.block(repeat, |g| {
+                g.each(&axis, |g, i| {
+                    let value = g.around(row.at(i), 0);
+                    g.assign(&row.at(i), value)
+                })
             });
         }
     })
@@ -239,7 +253,16 @@ fn running(g: &mut Generator, line: &mut Line, ty: Ty, step: impl FnOnce(&mut Ge
 pub fn scan(g: &mut Generator) {
     along_lines(g, |g, line| {
         let ty = g.element_type();
-        running(g, line, ty, accumulate)
+        if !g.choose.one_in(3) {
+            return running(g, line, ty, accumulate);
+        }
+        // The value only lags behind, by a round or two.
+        let between = accumulator(g, ty);
+        running(g, line, ty, |g, last, count| match (g.term(ty).summable(count), g.choose.below(4)) {
+            (term, 0) => format!("{last} = {between}; {between} = {term};"),
+            (term, 1) => format!("if {} {{ {last} = {term}; }}", g.test(1)),
+            (term, _) => format!("{last} = {term};"),
+        })
     })
 }
 

@@ -46,7 +46,7 @@ const SHAPES: &[(Shape, usize)] = &[
     (tables::spread, 5),
     (tables::patched, 6),
     (tables::rows_of_products, 5),
-    (lines::row_passes, 1),
+    (lines::row_passes, 2),
     (lines::row_temporary, 9),
     (lines::reduction, 2),
     (lines::pick, 6),
@@ -255,10 +255,29 @@ impl Generator<'_> {
     /// Nested loops, one for each axis. `body` gets their indices.
     fn nest<T>(&mut self, axes: &[Axis], body: impl FnOnce(&mut Self, &[String]) -> T) -> T {
         let (first, mut body) = (self.indices.len(), Some(body));
-        self.nest_rest(axes, &mut |g| {
+        let mut innermost = |g: &mut Self| {
             let names: Vec<String> = g.indices[first..].iter().map(|index| index.name.clone()).collect();
             body.take().expect("a nest has one body")(g, &names)
+        };
+        if axes.is_empty() || !self.choose.one_in(12) {
+            return self.nest_rest(axes, &mut innermost);
+        }
+        self.scoped(|g| {
+            let head = g.tiled_ranges(axes);
+            g.block(head, innermost)
         })
+    }
+
+    /// Loops over tiles and then within one. The tiles seldom leave gaps, or overlap.
+    fn tiled_ranges(&mut self, axes: &[Axis]) -> String {
+        let pair = |axis: &Axis| {
+            let (tile, i, start) = (self.name("t"), self.add_index(axis), self.choose.below(2));
+            let (side, step) = self.choose.pick(&[(16, 16), (20, 20), (16, 16), (4, 4), (16, 17), (17, 16)]);
+            let within = format!("{i} in {tile}..min({tile} + {side}, {axis})");
+            (format!("{tile} in ({start}..{axis}).step_by({step})"), within)
+        };
+        let (tiles, within): (Vec<String>, Vec<String>) = axes.iter().map(pair).unzip();
+        format!("for {}, {}", list(tiles), list(within))
     }
 
     fn nest_rest<T>(&mut self, axes: &[Axis], body: &mut dyn FnMut(&mut Self) -> T) -> T {

@@ -113,17 +113,27 @@ pub fn spread(g: &mut Generator) {
     g.publish(&target);
 }
 
-/// Steps of a stencil, after each of which a border or a point is overwritten.
+/// Steps of a stencil, before or after each of which a border or a point is overwritten.
 pub fn patched(g: &mut Generator) {
     let axes = if g.choose.one_in(4) { vec![g.sizes[3].clone()] } else { g.image().into() };
     let (table, steps) = (table(g, &axes), g.choose.pick(&["1", "l % 6", "k % 10"]));
+    let difference = |at: &[String]| {
+        let shifted = |by: &str| {
+            at.iter().zip(&axes).map(|(i, axis)| format!("clamp({i} {by}, 0, {axis} - 1)")).collect::<Vec<_>>()
+        };
+        table.at(&shifted("+ 1")).plus("-", table.at(&shifted("- 1"))).within(SMALL)
+    };
     g.block(format!("for _ in 0..{steps}"), |g| {
+        if g.choose.one_in(3) {
+            let new = g.local(&Expr { text: table.name.clone(), ty: table.ty, bound: SMALL }, &axes);
+            (0..g.choose.between(1, 2)).for_each(|_| patch(g, &new));
+            let margins = vec![g.choose.between(1, 2); axes.len()];
+            inside(g, &axes, &margins, |g, at| g.assign(&new.at(at), difference(at)));
+            return g.line(format!("{table} = {new};"));
+        }
         let step = g.scoped(|g| {
             let (at, head) = g.ranges(&axes);
-            let shifted = |by: &str| {
-                at.iter().zip(&axes).map(|(i, axis)| format!("clamp({i} {by}, 0, {axis} - 1)")).collect::<Vec<_>>()
-            };
-            let value = table.at(&shifted("+ 1")).plus("-", table.at(&shifted("- 1"))).within(SMALL);
+            let value = difference(&at);
             value.with_text(format!("[{head} => {value}]"))
         });
         let is_direct = g.choose.one_in(2);
@@ -142,6 +152,12 @@ pub fn patched(g: &mut Generator) {
 }
 
 fn patch(g: &mut Generator, table: &Variable) {
+    let line =
+        |g: &mut Generator, axis: &Axis| g.choose.pick(&["0", "@ - 1", "1", "@ - 2", "@ / 2"]).replace('@', &axis.text);
+    if table.axes.len() > 1 && g.choose.one_in(5) {
+        let [to, from] = [0; 2].map(|_| line(g, &table.axes[0]));
+        return g.line(format!("{table}[{to}] = {table}[{from}];"));
+    }
     let along = g.choose.below(table.axes.len() + 1);
     let along = Some(along).filter(|&along| along < table.axes.len() && table.axes.len() > 1);
     let axes: Vec<Axis> = along.map(|along| table.axes[along].clone()).into_iter().collect();
@@ -150,7 +166,7 @@ fn patch(g: &mut Generator, table: &Variable) {
             let [to, from] = [0; 2].map(|_| {
                 let index = |(place, axis): (usize, &Axis)| match along == Some(place) {
                     true => at[0].clone(),
-                    false => g.choose.pick(&["0", "@ - 1", "1", "@ - 2", "@ / 2"]).replace('@', &axis.text),
+                    false => line(g, axis),
                 };
                 table.at(&table.axes.iter().enumerate().map(index).collect::<Vec<_>>())
             });
