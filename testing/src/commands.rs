@@ -69,7 +69,9 @@ pub fn break_point(automatic: &[Command], choose: &mut Choices) -> usize {
         // Once it has mapped some loops, there is less left to do.
         choose.pick(&places).min(choose.pick(&places))
     } else {
-        choose.below(automatic.len() + 1)
+        // The first passes leave nothing for the commands that do a part of their work.
+        let end = if choose.one_in(3) { automatic.len() / 4 } else { automatic.len() };
+        choose.below(end + 1)
     }
 }
 
@@ -168,6 +170,7 @@ fn argument(param: &Param, choose: &mut Choices) -> Option<Argument> {
         // Planes of constant number come first.
         Param::Int("dimension", ..) => Argument::Int(choose.pick(&[0, 0, 0, 1, 0, 2])),
         Param::Int("dim", ..) => Argument::Int(choose.pick(&[0, 1, 0, 1, 2, 3])),
+        Param::Int("side", 4, _) if !choose.one_in(8) => Argument::Int(choose.pick(&[4, 4, 8])),
         // The sides of a block multiply the code.
         Param::Int("planes" | "rows", 1, _) => Argument::Int(choose.pick(&[2, 1, 2, 3])),
         // Small inputs then reach the version for large ones.

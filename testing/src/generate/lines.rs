@@ -193,7 +193,7 @@ pub fn row_temporary(g: &mut Generator) {
         let (axis, ty) = (line.axis.clone(), g.scalar_type());
         let zeros = Expr { text: format!("[{}; {axis}]", Expr::whole(ty, 0)), ty, bound: SMALL };
         let (own, row) = (g.local(&zeros, std::slice::from_ref(&axis)), line.own_row(g, ty, SMALL));
-        let margin = g.choose.below(2);
+        let margin = usize::from(g.choose.one_in(3));
         inside(g, std::slice::from_ref(&axis), &[margin], |g, at| {
             let value = g.term(ty);
             g.assign(&own.at(at), value)
@@ -477,7 +477,7 @@ pub fn scratch(g: &mut Generator) {
     let axis = if is_long { bins(g) } else { Axis::constant(g.choose.pick(&[3, 4, 9])) };
     let scratch_axes = std::slice::from_ref(&axis);
     let (outside, result) =
-        ((!g.choose.one_in(4)).then(|| g.output(ty, scratch_axes, SMALL)), g.output(ty, &axes, SMALL));
+        ((!g.choose.one_in(3)).then(|| g.output(ty, scratch_axes, SMALL)), g.output(ty, &axes, SMALL));
     g.nest(&axes, |g, at| {
         let zeros = Expr { text: format!("[{}; {axis}]", Expr::whole(ty, 0)), ty, bound: SMALL };
         let array = outside.unwrap_or_else(|| g.local(&zeros, scratch_axes));
