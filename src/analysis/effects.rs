@@ -1,6 +1,6 @@
 //! Which arrays an instruction reads and writes.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::ir::*;
 
@@ -35,21 +35,21 @@ pub struct Access<'f> {
 }
 
 /// The accesses of this instruction alone. Those of a copy are the write, then the read.
-pub fn accesses(func: &Function, inst: InstId) -> SmallVec<[Access<'_>; 2]> {
+pub fn accesses(func: &Function, inst: InstId) -> SmallVec<Access<'_>, 2> {
     let args = &func[inst].args[..];
     let access = |array, indices, mode| Access { inst, array, indices, mode };
     let before_last = || &args[1..args.len() - 1];
     match func[inst].op {
-        Op::Load => smallvec![access(args[0], &args[1..], Mode::Read)],
-        Op::Store | Op::Fill => smallvec![access(args[0], before_last(), Mode::Write)],
-        Op::Update(op) => smallvec![access(args[0], before_last(), Mode::Update(op))],
+        Op::Load => [access(args[0], &args[1..], Mode::Read)].into(),
+        Op::Store | Op::Fill => [access(args[0], before_last(), Mode::Write)].into(),
+        Op::Update(op) => [access(args[0], before_last(), Mode::Update(op))].into(),
         Op::Copy => {
             let from = args.iter().rposition(|&arg| func.array(arg).is_some()).expect("a copy has a source");
-            smallvec![access(args[0], &args[1..from], Mode::Write), access(args[from], &args[from + 1..], Mode::Read)]
+            [access(args[0], &args[1..from], Mode::Write), access(args[from], &args[from + 1..], Mode::Read)].into()
         }
-        Op::Read | Op::Fetch => smallvec![access(args[0], &[], Mode::Read)],
-        Op::Write => smallvec![access(args[0], &[], Mode::Write)],
-        Op::Atomic(_) | Op::CompareExchange => smallvec![access(args[0], &[], Mode::Any)],
+        Op::Read | Op::Fetch => [access(args[0], &[], Mode::Read)].into(),
+        Op::Write => [access(args[0], &[], Mode::Write)].into(),
+        Op::Atomic(_) | Op::CompareExchange => [access(args[0], &[], Mode::Any)].into(),
         Op::Matrix(op) => {
             let modes: &[Mode] = match op {
                 MatrixOp::Clear => &[Mode::Write],

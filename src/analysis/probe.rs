@@ -23,7 +23,7 @@ pub struct Probe<'f> {
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
     /// An element of an array, or the value of an instruction's result.
-    Known(ValueId, SmallVec<[i128; 4]>),
+    Known(ValueId, SmallVec<i128, 4>),
     /// It depends on data, so each iteration has its own.
     Own(InstId, i32),
 }
@@ -55,7 +55,7 @@ impl<'f> Probe<'f> {
         match func[value].def {
             Def::Const(constant) => Some(constant),
             Def::Result(inst) if func[inst].op.is_pure() => {
-                let args: SmallVec<[Const; 3]> =
+                let args: SmallVec<Const, 3> =
                     func[inst].args.iter().map(|&arg| self.value(arg, depth)).collect::<Option<_>>()?;
                 fold(&func[inst].op, &args, ty)
             }

@@ -4,6 +4,7 @@
 //! border rule is a clamp, a guard or a mirror. What the stage does at the borders stays in the fork.
 
 use std::cell::OnceCell;
+use std::iter::repeat_n;
 
 use smallvec::SmallVec;
 
@@ -35,7 +36,7 @@ pub enum Axis {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     pub array: ValueId,
-    pub axes: SmallVec<[Axis; 4]>,
+    pub axes: SmallVec<Axis, 4>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -240,7 +241,7 @@ impl Stage {
     /// Appends what the stage computes at a position within its margins, and gives its fields and then its terms.
     pub fn append_interior(&self, b: &mut Builder, position: &[ValueId], taps: &[ValueId]) -> Values {
         let Interior { func, indices, originals, outputs, .. } = &self.interior;
-        let (mut map, mut values) = (originals.clone(), Values::from_elem(position[0], outputs.len()));
+        let (mut map, mut values) = (originals.clone(), repeat_n(position[0], outputs.len()).collect::<Values>());
         map.set_all(indices, position);
         map.set_all(&self.interior.taps, taps);
         for &inst in &func[func.body].insts {

@@ -496,7 +496,7 @@ impl<'a> Decoder<'a> {
         let (counts, initial) = args.split_at(body.params.len());
         let totals = self.define_all(&inst.results);
         self.assign(&totals, initial);
-        let prefixes: SmallVec<[(Binary, &Inst); 2]> = (body.insts.iter())
+        let prefixes: SmallVec<(Binary, &Inst), 2> = (body.insts.iter())
             .filter_map(|&inst| if let Op::Prefix(op) = func[inst].op { Some((op, &func[inst])) } else { None })
             .collect();
         for &(op, prefix) in &prefixes {

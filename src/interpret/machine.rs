@@ -209,12 +209,11 @@ impl<'a> Machine<'a> {
             }
             Step::Call { function, scalars, arrays } => {
                 self.burn(1, span)?;
-                let [scalars, arrays] =
-                    [scalars, arrays].map(|args| args.iter().map(get).collect::<SmallVec<[_; 8]>>());
+                let [scalars, arrays] = [scalars, arrays].map(|args| args.iter().map(get).collect::<SmallVec<_, 8>>());
                 self.call(*function, &scalars, &arrays)?;
             }
             Step::Length { length, sizes, to } => {
-                let sizes: SmallVec<[i128; 4]> = sizes.iter().map(|size| whole(Scalar::I32, get(size))).collect();
+                let sizes: SmallVec<i128, 4> = sizes.iter().map(|size| whole(Scalar::I32, get(size))).collect();
                 registers[*to as usize] = (length.eval_length(&sizes) as u32).into();
             }
             Step::Native { native, types, args: [a, b], to } => {

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::smallvec;
-
 use super::*;
 
 /// Old values to new ones. A value that is not in it stands for itself.
@@ -245,7 +243,7 @@ impl<'f> Builder<'f> {
         let args = [&[count], initial].concat();
         let types = self.func.types(&args);
         let region = self.region(&types, |b, params| {
-            let mut yields: Values = smallvec![b.bool(true)];
+            let mut yields: Values = [b.bool(true)].into();
             yields.extend(body(b, params[0], &params[1..]));
             yields
         });

@@ -41,7 +41,7 @@ define_id!(ValueId, "v");
 pub type FastMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
 pub type FastSet<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
-pub type Values = SmallVec<[ValueId; 4]>;
+pub type Values = SmallVec<ValueId, 4>;
 
 /// An entry and all that it calls.
 ///
@@ -84,7 +84,7 @@ pub struct Inst {
     pub op: Op,
     pub args: Values,
     pub results: Values,
-    pub regions: SmallVec<[RegionId; 2]>,
+    pub regions: SmallVec<RegionId, 2>,
     pub origin: Origin,
     /// The region in which it stands. [`Builder::push`] keeps this right.
     pub parent: RegionId,
@@ -159,7 +159,7 @@ impl Function {
         self[value].ty
     }
 
-    pub fn types(&self, values: &[ValueId]) -> SmallVec<[Scalar; 8]> {
+    pub fn types(&self, values: &[ValueId]) -> SmallVec<Scalar, 8> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
 
@@ -192,7 +192,7 @@ impl Function {
     }
 
     /// The lengths of an array's axes, if all are constants.
-    pub fn const_shape(&self, array: ValueId) -> Option<SmallVec<[usize; 4]>> {
+    pub fn const_shape(&self, array: ValueId) -> Option<SmallVec<usize, 4>> {
         self.shape(array).iter().map(|&length| usize::try_from(self.as_int(length)?).ok()).collect()
     }
 
@@ -203,7 +203,7 @@ impl Function {
 
     /// These instructions and all that they hold, in the order of [`Function::walk`].
     pub fn walk_insts<'a>(&'a self, insts: &[InstId]) -> impl Iterator<Item = InstId> + use<'a> {
-        let mut pending: SmallVec<[InstId; 8]> = insts.iter().rev().copied().collect();
+        let mut pending: SmallVec<InstId, 8> = insts.iter().rev().copied().collect();
         std::iter::from_fn(move || {
             let inst = pending.pop()?;
             for &region in self[inst].regions.iter().rev() {

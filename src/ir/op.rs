@@ -193,7 +193,7 @@ pub enum Check {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fork {
     /// The associative operator of each result.
-    pub reduces: SmallVec<[Binary; 4]>,
+    pub reduces: SmallVec<Binary, 4>,
     pub mapping: Mapping,
 }
 

@@ -201,7 +201,7 @@ impl Function {
 
     /// Drops the results of an `If`, a loop or a fork for which `keep` is false, with all that computes them there.
     pub fn retain_results(&mut self, inst: InstId, keep: &[bool]) {
-        fn retain_last<A: smallvec::Array>(list: &mut SmallVec<A>, keep: &[bool]) {
+        fn retain_last<T, const N: usize>(list: &mut SmallVec<T, N>, keep: &[bool]) {
             let mut keep = std::iter::repeat_n(&true, list.len() - keep.len()).chain(keep);
             list.retain(|_| keep.next() == Some(&true));
         }

@@ -10,13 +10,13 @@ use crate::{Array, DeviceArray, Element, Error, Result, Scalar};
 #[derive(Clone, Debug)]
 pub struct Argument<'a> {
     pub(crate) scalar: Scalar,
-    pub(crate) shape: SmallVec<[usize; 4]>,
+    pub(crate) shape: SmallVec<usize, 4>,
     pub(crate) contents: Contents<'a>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Contents<'a> {
-    Owned(SmallVec<[u8; 16]>),
+    Owned(SmallVec<u8, 16>),
     Borrowed(&'a [u8]),
     Device(&'a DeviceArray),
     Absent,

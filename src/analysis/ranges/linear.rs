@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Neg, Sub};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::ir::define_id;
 
@@ -11,14 +11,14 @@ define_id!(AtomId, "a");
 /// Terms are sorted by atom, and no coefficient is zero.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Linear {
-    pub terms: SmallVec<[(AtomId, i64); 3]>,
+    pub terms: SmallVec<(AtomId, i64), 3>,
     pub constant: i128,
 }
 
 impl Clone for Linear {
     // The derived one copies term by term, and proofs spend much of their time here.
     fn clone(&self) -> Linear {
-        Linear { terms: SmallVec::from_slice(&self.terms), constant: self.constant }
+        Linear { terms: self.terms.as_slice().into(), constant: self.constant }
     }
 }
 
@@ -28,7 +28,7 @@ impl Linear {
     }
 
     pub fn atom(atom: AtomId) -> Linear {
-        Linear { terms: smallvec![(atom, 1)], constant: 0 }
+        Linear { terms: [(atom, 1)].into(), constant: 0 }
     }
 
     pub fn as_const(&self) -> Option<i128> {

@@ -1,6 +1,6 @@
 //! Operators and built-in functions, lane by lane.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Lowerer;
 use super::control::Flow;
@@ -14,7 +14,7 @@ use crate::syntax::ast::Operator;
 impl Lowerer<'_> {
     /// Folds constants, so that loops get constant counts and lists of constant expressions become tables.
     pub(super) fn pure(&mut self, op: Op, args: &[ValueId], ty: Scalar) -> ValueId {
-        let constants: Option<SmallVec<[_; 3]>> = args.iter().map(|&arg| self.b.func.as_const(arg)).collect();
+        let constants: Option<SmallVec<_, 3>> = args.iter().map(|&arg| self.b.func.as_const(arg)).collect();
         match constants.and_then(|constants| fold(&op, &constants, ty)) {
             Some(constant) => self.b.constant(constant),
             None => self.b.value(op, args, ty),
@@ -63,7 +63,7 @@ impl Lowerer<'_> {
 
     pub(super) fn link(&mut self, left: &[ValueId], link: &Link) -> Flow<Values> {
         let right = |lowerer: &mut Self| lowerer.value(&link.operand);
-        let settled = |value| move |lowerer: &mut Self| Ok(vec![Part::Lanes(smallvec![lowerer.b.bool(value)])]);
+        let settled = |value| move |lowerer: &mut Self| Ok(vec![Part::Lanes([lowerer.b.bool(value)].into())]);
         self.at(link.span, |lowerer| {
             let value = match link.operator {
                 Operator::AndThen => lowerer.branch(left[0], &Ty::BOOL, right, settled(false))?,

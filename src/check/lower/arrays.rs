@@ -1,8 +1,8 @@
 //! Building, indexing and reducing arrays.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
-use smallvec::smallvec;
 use tine_vulkan::Array;
 
 use super::Lowerer;
@@ -22,13 +22,13 @@ impl Lowerer<'_> {
         }
         let indices = indices.iter().map(|index| self.scalar(index)).collect::<Flow<Values>>()?;
         let lengths = match (parts.first(), &base.ty) {
-            (Some(Part::Lanes(lanes)), _) => smallvec![self.b.i32(lanes.len() as i32)],
+            (Some(Part::Lanes(lanes)), _) => [self.b.i32(lanes.len() as i32)].into(),
             (Some(Part::Memory(view)), _) => self.shape(view),
             (None, ty) => self.first_lengths(&[], ty, indices.len()),
         };
         let indices: Values = indices.iter().zip(lengths).map(|(&index, length)| self.checked(index, length)).collect();
         let element = |part: &Part| match part {
-            Part::Lanes(lanes) => Part::Lanes(smallvec![self.lane(lanes, indices[0])]),
+            Part::Lanes(lanes) => Part::Lanes([self.lane(lanes, indices[0])].into()),
             Part::Memory(_) => part.at(&indices),
         };
         Ok(parts.iter().map(element).collect())
@@ -135,7 +135,7 @@ impl Lowerer<'_> {
         let spans: Vec<Span> = clauses.iter().map(|&(_, span)| span).collect();
         self.for_indices(&lengths, &spans, &mut |lowerer, indices| {
             for (&(local, _), &index) in clauses.iter().zip(indices) {
-                lowerer.locals.insert(local, vec![Part::Lanes(smallvec![index])]);
+                lowerer.locals.insert(local, vec![Part::Lanes([index].into())]);
             }
             let value = lowerer.value(element)?;
             let target: Value = array.iter().map(|part| part.at(indices)).collect();
@@ -179,7 +179,7 @@ impl Lowerer<'_> {
             _ => Const::identity(op, scalar),
         });
         let total = self.temporaries("total", ty);
-        self.store(&total, &[Part::Lanes(Values::from_elem(initial, lanes.into()))]);
+        self.store(&total, &[Part::Lanes(repeat_n(initial, lanes.into()).collect())]);
         total
     }
 

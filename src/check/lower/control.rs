@@ -158,7 +158,7 @@ impl Lowerer<'_> {
             for (target, part) in targets.iter().zip(arm.value.iter().flatten()) {
                 match target {
                     Some(target) => self.store_part(target, part),
-                    None => scalars.extend_from_slice(part.lanes()),
+                    None => scalars.extend(part.lanes()),
                 }
             }
             self.b.func[arm.region].yields = self.close(&arm.open, scalars);

@@ -1,7 +1,5 @@
 //! Loops, and how many rounds a range has.
 
-use smallvec::smallvec;
-
 use super::Lowerer;
 use super::arithmetic::unsigned;
 use super::control::{Flow, Jump, Jumps, Left};
@@ -55,7 +53,7 @@ impl Lowerer<'_> {
             let is_within_limit = lowerer.may_be_too_long(&bounds).then(|| lowerer.is_within_limit(values.count));
             lowerer.counted_loop(values.count, is_within_limit, |lowerer, index| {
                 let value = lowerer.advance(&values, index);
-                lowerer.locals.insert(range.index, vec![Part::Lanes(smallvec![value])]);
+                lowerer.locals.insert(range.index, vec![Part::Lanes([value].into())]);
                 lowerer.for_ranges(inner, body)
             })
         })
@@ -241,7 +239,7 @@ impl Lowerer<'_> {
             again.push(self.not(has_ended));
         }
         let again = self.fold_lanes(Binary::And, &again).pop().unwrap_or_else(|| self.b.bool(true));
-        self.b.func[region].yields = smallvec![again];
+        self.b.func[region].yields = [again].into();
         self.b.region = outer;
 
         let message = format!("a loop may have at most {} rounds", TOO_MANY_ROUNDS - 1);

@@ -8,6 +8,7 @@ mod loops;
 mod value;
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use self::control::{Exits, Flow, Jump};
@@ -133,10 +134,10 @@ impl Lowerer<'_> {
             Kind::Error => unreachable!("a function with an error is not lowered"),
             Kind::Number(number) => {
                 let (scalar, lanes) = self.lanes_of(expr);
-                Values::from_elem(self.b.constant(literal(*number, scalar)), lanes)
+                repeat_n(self.b.constant(literal(*number, scalar)), lanes).collect()
             }
-            Kind::Scalar(constant) => Values::from_elem(self.b.constant(*constant), self.lanes_of(expr).1),
-            Kind::Size(place) => Values::from_elem(self.sizes[*place], 1),
+            Kind::Scalar(constant) => repeat_n(self.b.constant(*constant), self.lanes_of(expr).1).collect(),
+            Kind::Size(place) => [self.sizes[*place]].into(),
             Kind::Chain(first, links) => {
                 links.iter().try_fold(self.lanes(first)?, |left, link| self.link(&left, link))?
             }

@@ -1,5 +1,7 @@
 //! Flattened values, and the loads, stores and copies that give arrays the semantics of values.
 
+use std::iter::repeat_n;
+
 use super::Lowerer;
 use crate::check::types::{Slot, Ty};
 use crate::ir::{Op, Storage, ValueId, Values};
@@ -45,7 +47,7 @@ impl Part {
     /// The part of an array at further indices.
     pub fn at(&self, indices: &[ValueId]) -> Part {
         let mut view = self.view().clone();
-        view.indices.extend_from_slice(indices);
+        view.indices.extend(indices);
         Part::Memory(view)
     }
 
@@ -79,7 +81,7 @@ impl Lowerer<'_> {
         let zeros = |slot: &Slot| {
             let zero = self.b.int(slot.scalar, 0);
             if slot.axes.is_empty() {
-                return Part::Lanes(Values::from_elem(zero, slot.lanes.into()));
+                return Part::Lanes(repeat_n(zero, slot.lanes.into()).collect());
             }
             let view = self.declare("zeros", slot, Storage::Local);
             self.b.effect(Op::Fill, &[view.array, zero]);

@@ -1,13 +1,15 @@
 //! The number and types of each operation's operands, results and regions.
 
-use smallvec::{SmallVec, smallvec};
+use std::iter::repeat_n;
+
+use smallvec::SmallVec;
 use tine_vulkan::plan::Expr;
 
 use super::{Verdict, require};
 use crate::ir::Scalar::{Bool, I32};
 use crate::ir::*;
 
-type Types = SmallVec<[Scalar; 8]>;
+type Types = SmallVec<Scalar, 8>;
 
 pub(super) fn check(func: &Function, inst: &Inst) -> Verdict {
     let checker = Checker { func, args: &inst.args, results: func.types(&inst.results) };
@@ -141,23 +143,23 @@ impl Checker<'_> {
     fn arithmetic(&self, op: &Op) -> Verdict {
         let ty = self.sole_result()?;
         let (operands, applies): (Types, bool) = match op {
-            Op::Unary(op) => (smallvec![ty], unary_applies(*op, ty)),
-            Op::Binary(op) => (smallvec![ty; 2], binary_applies(*op, ty)),
-            Op::Compare(_) => (smallvec![self.first_type()?; 2], ty == Bool),
-            Op::Select => (smallvec![Bool, ty, ty], true),
-            Op::Cast => (smallvec![self.first_type()?], ty != Bool || self.first_type()? == Bool),
-            Op::Bitcast => (smallvec![self.first_type()?], self.first_type()?.bits() == ty.bits()),
-            Op::Fma => (smallvec![ty; 3], ty.is_float()),
+            Op::Unary(op) => ([ty].into(), unary_applies(*op, ty)),
+            Op::Binary(op) => ([ty; 2].into(), binary_applies(*op, ty)),
+            Op::Compare(_) => ([self.first_type()?; 2].into(), ty == Bool),
+            Op::Select => ([Bool, ty, ty].into(), true),
+            Op::Cast => ([self.first_type()?].into(), ty != Bool || self.first_type()? == Bool),
+            Op::Bitcast => ([self.first_type()?].into(), self.first_type()?.bits() == ty.bits()),
+            Op::Fma => ([ty; 3].into(), ty.is_float()),
             Op::Length(length) => {
                 require!(uses_only(length, self.args.len()), "its expression uses an operand that it lacks");
-                (smallvec![I32; self.args.len()], ty == I32)
+                (repeat_n(I32, self.args.len()).collect(), ty == I32)
             }
             Op::Prefix(op) | Op::SubgroupReduce(op) | Op::SubgroupScan(op) => {
                 combines(*op, ty)?;
-                (smallvec![ty], true)
+                ([ty].into(), true)
             }
-            Op::Shuffle => (smallvec![ty, I32], true),
-            Op::Failed => (smallvec![], ty == Bool),
+            Op::Shuffle => ([ty, I32].into(), true),
+            Op::Failed => (Default::default(), ty == Bool),
             Op::Native(native) => (self.func.types(self.args), native.accepts(&self.func.types(self.args), ty)),
             _ => unreachable!("{op:?} is checked elsewhere"),
         };
@@ -168,7 +170,7 @@ impl Checker<'_> {
 
     fn declaration(&self, decl: &ArrayDecl, inst: &Inst) -> Verdict {
         let ty = self.sole_result()?;
-        self.takes(&Types::from_elem(I32, self.args.len()))?;
+        self.takes(&repeat_n(I32, self.args.len()).collect::<Types>())?;
         require!(decl.padded_axis.is_none_or(|axis| usize::from(axis) < self.args.len()), "it has no such axis to pad");
         if let Storage::Matrix(role) = decl.storage {
             require!(self.args.len() == 2 && decl.padded_axis.is_none(), "it must have two axes and no padding");
@@ -195,7 +197,7 @@ impl Checker<'_> {
             Op::Fetch if rank > 0 || ty.is_float() => return Err("it needs one integer or `bool`".into()),
             _ => {}
         }
-        let mut operands: Types = smallvec![I32; if *op == Op::Fill { 0 } else { rank }];
+        let mut operands: Types = repeat_n(I32, if *op == Op::Fill { 0 } else { rank }).collect();
         operands.extend((!is_read).then_some(ty));
         self.then_takes(&operands)?;
         self.gives(is_read.then_some(ty).as_slice())
@@ -229,7 +231,7 @@ impl Checker<'_> {
     fn matrix(&self, op: MatrixOp) -> Verdict {
         use MatrixRole::*;
         let func = self.func;
-        let roles: SmallVec<[_; 3]> = self.args.iter().map(|&arg| role(func, arg)).collect();
+        let roles: SmallVec<_, 3> = self.args.iter().map(|&arg| role(func, arg)).collect();
         match (op, &roles[..], self.args) {
             (MatrixOp::Clear, [Some(Total)], _) => Ok(()),
             (MatrixOp::Load(lines) | MatrixOp::Store(lines), [Some(_), None, None], &[matrix, array, _]) => {
@@ -257,7 +259,7 @@ impl Checker<'_> {
         require!(to != from, "it copies within one array");
         require!(func.ty(to) == func.ty(from), "its arrays have different types");
         let [to_rest, from_rest] = [&self.args[..=split], &self.args[split + 1..]].map(|side| {
-            expect(func, "indices", &side[1..], &Types::from_elem(I32, side.len() - 1))?;
+            expect(func, "indices", &side[1..], &repeat_n(I32, side.len() - 1).collect::<Types>())?;
             func.shape(side[0]).get(side.len() - 1..).ok_or_else(|| "it has more indices than axes".to_string())
         });
         let (to_rest, from_rest) = (to_rest?, from_rest?);

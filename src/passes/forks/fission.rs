@@ -14,7 +14,7 @@ pub fn array_for_iterations(
     trailing: &[ValueId],
 ) -> ValueId {
     let mut shape: Values = counts.iter().map(|&count| b.binary_const(Binary::Max, count, 0)).collect();
-    shape.extend_from_slice(trailing);
+    shape.extend(trailing);
     let decl = ArrayDecl { name: name.into(), storage: Storage::Local, padded_axis: padded_axis(b.func, &shape) };
     b.value(Op::Array(decl), &shape, ty)
 }

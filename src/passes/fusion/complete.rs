@@ -18,7 +18,7 @@ use crate::passes::forks::reshape::{is_index, plain_fork, redimension};
 const MAX_BORDER: i128 = 64;
 
 /// For each of a fork's indices, the constant that an access adds to it, and the length of that axis.
-type Spans = SmallVec<[(i32, ValueId); 4]>;
+type Spans = SmallVec<(i32, ValueId), 4>;
 
 struct Completion {
     spans: Spans,

@@ -1,7 +1,5 @@
 //! Chooses among two ways to compute each of some values, by how many instructions stay alive.
 
-use smallvec::smallvec;
-
 use crate::ir::*;
 
 /// Keeps the cheaper of each value and its alternative, which stands before it, and removes what is then unused.
@@ -27,7 +25,7 @@ pub(super) fn keep_cheaper(
         if taken.contains(&result) {
             map.set(result, map.get(alternatives[&result]));
         }
-        (map.contains(result) || uses[result] == 0).then(|| smallvec![map.get(result)])
+        (map.contains(result) || uses[result] == 0).then(|| [map.get(result)].into())
     });
 }
 
@@ -84,7 +82,7 @@ impl Ledger<'_> {
     fn computation(&self, value: ValueId) -> (i64, Values) {
         let func = self.func;
         match func.def_inst(value).filter(|&inst| func[inst].op.is_pure() && func.is_defined_in(value, self.kernel)) {
-            _ if self.taken.contains(&value) => (0, smallvec![self.alternatives[&value]]),
+            _ if self.taken.contains(&value) => (0, [self.alternatives[&value]].into()),
             Some(inst) => (cost(func, inst).into(), func[inst].args.clone()),
             None => (0, Values::new()),
         }

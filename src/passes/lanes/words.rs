@@ -257,9 +257,9 @@ impl<'r> Packer<'r> {
 }
 
 /// The operation that gives all the lanes, and the lanes of each of its operands.
-fn operands(func: &Function, lanes: &[ValueId]) -> Option<(Op, SmallVec<[Values; 3]>)> {
+fn operands(func: &Function, lanes: &[ValueId]) -> Option<(Op, SmallVec<Values, 3>)> {
     let (op, first) = func.def_op(lanes[0]).filter(|(op, _)| op.is_pure())?;
-    let mut all: SmallVec<[Values; 3]> = first.iter().map(|_| Values::new()).collect();
+    let mut all: SmallVec<Values, 3> = first.iter().map(|_| Values::new()).collect();
     for &lane in lanes {
         let (_, args) =
             func.def_op(lane).filter(|(other, args)| *other == op && func.types(args) == func.types(first))?;

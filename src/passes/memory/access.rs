@@ -2,7 +2,6 @@
 //!
 //! Memory is moved in pieces: an element of 32 bits or more is its own piece, and narrower ones share a `u32`.
 
-use smallvec::smallvec;
 use tine_vulkan::plan::Feature;
 
 use super::Stored;
@@ -58,7 +57,7 @@ impl Lowering<'_> {
             _ => {
                 let value = self.load(b, inst, &address);
                 self.addresses.loaded.set(b.func[inst].results[0], value);
-                return Some(smallvec![value]);
+                return Some([value].into());
             }
         }
         Some(Values::new())
@@ -117,14 +116,14 @@ impl Lowering<'_> {
         if let Some(ty) = self.narrow_type(&stored, bytes) {
             let offset = self.addresses.offset(b, start, count);
             let bits = b.value(Op::Read, &[array, offset], ty);
-            return smallvec![b.cast(bits, U32)];
+            return [b.cast(bits, U32)].into();
         }
         let field = self.field(b, start, count);
         let word = match stored.is_written {
             true => read_atomically(b, array, field.offset, U32),
             false => b.value(Op::Read, &[array, field.offset], U32),
         };
-        smallvec![field.get(b, word)]
+        [field.get(b, word)].into()
     }
 
     pub fn write(&mut self, b: &mut Builder, start: &Address, values: &[ValueId]) {

@@ -29,7 +29,7 @@ struct Base {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Address {
     pub base: usize,
-    pub rows: SmallVec<[i32; 4]>,
+    pub rows: SmallVec<i32, 4>,
     pub column: i32,
 }
 
@@ -253,7 +253,7 @@ struct Stride {
     /// The constant lengths, and `ROW_MULTIPLE` for a padded length that is not constant.
     factor: u64,
     /// The axes whose lengths are not constant.
-    lengths: SmallVec<[usize; 4]>,
+    lengths: SmallVec<usize, 4>,
 }
 
 impl Stride {

@@ -3,8 +3,6 @@
 //! Old releases of lavapipe give all loops of a subgroup one budget of rounds. Once it is spent every loop runs once,
 //! so a loop of a few rounds tells whether any earlier one may have been cut.
 
-use smallvec::smallvec;
-
 use crate::ir::*;
 use crate::passes::numbers;
 
@@ -46,7 +44,7 @@ fn probe(b: &mut Builder, group: ValueId) -> ValueId {
     let round = b.region(&types, |b, params| {
         let below = b.binary_const(Binary::Sub, params[0], 1);
         let rest = b.and(params[0], below);
-        smallvec![b.compare_const(Compare::Ne, rest, 0), rest, b.binary_const(Binary::Add, params[1], 1)]
+        [b.compare_const(Compare::Ne, rest, 0), rest, b.binary_const(Binary::Add, params[1], 1)].into()
     });
     let rounds = b.emit(Op::While, &[bits, zero], &[round], &types)[1];
     b.compare_const(Compare::Ne, rounds, PROBE_ROUNDS)

@@ -2,7 +2,7 @@
 //!
 //! Unlike the sums of range analysis these wrap as `i32` does, so they need no proof that nothing overflows.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::ir::*;
 
@@ -12,7 +12,7 @@ const MAX_TERMS: usize = 4;
 pub(super) const MAX_CONSTANT: u32 = 1 << 12;
 
 /// Values with their factors, sorted by value. No factor is zero.
-pub(super) type Terms = SmallVec<[(ValueId, i32); MAX_TERMS]>;
+pub(super) type Terms = SmallVec<(ValueId, i32), MAX_TERMS>;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sum {
@@ -54,7 +54,7 @@ impl Sums {
             Some(small) if small.unsigned_abs() <= MAX_CONSTANT.into() => {
                 Sum { terms: Terms::new(), constant: small as i32 }
             }
-            _ => self.sums.get(&value).cloned().unwrap_or_else(|| Sum { terms: smallvec![(value, 1)], constant: 0 }),
+            _ => self.sums.get(&value).cloned().unwrap_or_else(|| Sum { terms: [(value, 1)].into(), constant: 0 }),
         }
     }
 

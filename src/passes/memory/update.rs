@@ -1,6 +1,5 @@
 //! Lowers `Update`: to a native atomic where there is one, else to a loop around a compare-exchange.
 
-use smallvec::smallvec;
 use tine_vulkan::plan::Feature;
 
 use super::Space;
@@ -109,9 +108,9 @@ fn exchange_until_unchanged(
         let (old, new) = (params[0], change(b, params[0]));
         // Most updates of a least or greatest value change nothing.
         let changes = b.compare(Compare::Ne, new, old);
-        let exchange = |b: &mut Builder| smallvec![b.value(Op::CompareExchange, &[array, offset, old, new], piece)];
-        let seen = b.if_else(changes, exchange, |_| smallvec![old])[0];
-        smallvec![b.compare(Compare::Ne, seen, old), seen]
+        let exchange = |b: &mut Builder| [b.value(Op::CompareExchange, &[array, offset, old, new], piece)].into();
+        let seen = b.if_else(changes, exchange, |_| [old].into())[0];
+        [b.compare(Compare::Ne, seen, old), seen].into()
     });
     b.emit(Op::While, &[first], &[round], &[piece]);
 }

@@ -4,8 +4,6 @@
 //! A product is fused only if all its uses are sums in its own region, so that it can go. Leaves `Update`s, and the
 //! terms that forks yield, alone.
 
-use smallvec::smallvec;
-
 use crate::ir::*;
 
 /// Says whether anything was fused. It leaves the products that it makes dead to `dce`.
@@ -31,7 +29,7 @@ pub fn fuse_multiply_adds(func: &mut Function) -> bool {
             let subtracted = if place == 0 { 2 } else { 0 };
             operands[subtracted] = b.unary(Unary::Neg, operands[subtracted]);
         }
-        Some(smallvec![b.value(Op::Fma, &operands, b.func.ty(x))])
+        Some([b.value(Op::Fma, &operands, b.func.ty(x))].into())
     })
 }
 

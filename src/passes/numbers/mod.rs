@@ -11,8 +11,6 @@ mod prelude;
 #[cfg(test)]
 mod tests;
 
-use smallvec::smallvec;
-
 pub use self::fuse::fuse_multiply_adds;
 use super::scalar::dce::remove_dead_code;
 use super::scalar::simplify::{Rules, simplify};
@@ -205,7 +203,7 @@ impl Lowering {
             }
             _ => return None,
         };
-        Some(smallvec![value])
+        Some([value].into())
     }
 
     /// `op` combines by `by`.

@@ -6,8 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::smallvec;
-
 use super::is_on;
 use crate::analysis::effects::{accesses, all_accesses, const_count};
 use crate::analysis::nests::launches;
@@ -208,7 +206,7 @@ impl Packed {
         let bits = b.binary(Binary::Shr, old, shift);
         let element = b.cast(bits, self.ty);
         let new = match *op {
-            Op::Load => return smallvec![element],
+            Op::Load => return [element].into(),
             Op::Update(op) => b.binary(op, element, value[0]),
             _ => value[0],
         };
@@ -245,7 +243,7 @@ fn expand(b: &mut Builder, inst: InstId) -> Option<Values> {
     let (array, indices) = (access.array, Values::from(access.indices));
     let (op, last) = (b.func[inst].op.clone(), *b.func[inst].args.last()?);
     match op {
-        Op::Load => return Some(smallvec![choose(b, array, &indices)]),
+        Op::Load => return Some([choose(b, array, &indices)].into()),
         Op::Store | Op::Update(_) => {
             let is_chosen = b.bool(true);
             store_where(b, &op, array, &indices, last, is_chosen);

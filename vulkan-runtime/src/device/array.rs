@@ -22,7 +22,7 @@ pub struct DeviceArray {
     pub(crate) device: Device,
     pub(crate) memory: Memory,
     pub(crate) scalar: Scalar,
-    pub(crate) shape: SmallVec<[usize; 4]>,
+    pub(crate) shape: SmallVec<usize, 4>,
     pub(crate) layout: Layout,
 }
 

@@ -8,8 +8,8 @@ use crate::array::little_endian;
 use crate::{Argument, Error, Result};
 
 /// A call allocates nothing for this many sizes or parameters.
-type Few<T> = SmallVec<[T; 16]>;
-type Shape = SmallVec<[usize; 4]>;
+type Few<T> = SmallVec<T, 16>;
+type Shape = SmallVec<usize, 4>;
 
 /// What the arguments of one call come to. Shapes end with an axis for the lanes of a vector.
 #[derive(Clone, Debug)]
@@ -17,11 +17,11 @@ pub struct Binding<'a> {
     /// One for each size.
     pub sizes: Few<u32>,
     /// The bits of each lane of each parameter that has no axes.
-    pub scalars: SmallVec<[u64; 32]>,
+    pub scalars: SmallVec<u64, 32>,
     /// One for each parameter, defaults included.
     pub arguments: Few<Argument<'a>>,
     /// The shape of each result.
-    pub results: SmallVec<[Shape; 8]>,
+    pub results: SmallVec<Shape, 8>,
 }
 
 impl Signature {

@@ -42,7 +42,7 @@ impl Embedded {
     #[doc(hidden)]
     pub fn call(&self, device: &Device, arguments: &[(&str, Option<Argument>)]) -> Result<Results> {
         let given = arguments.iter().filter_map(|(name, argument)| Some((*name, argument.clone()?)));
-        let (results, _) = self.on(device)?.start(&given.collect::<SmallVec<[_; 16]>>())?.finish()?;
+        let (results, _) = self.on(device)?.start(&given.collect::<SmallVec<_, 16>>())?.finish()?;
         Ok(Results::new(results))
     }
 }

@@ -42,7 +42,7 @@ impl Pending {
         // An endless chain holds the memory only of the calls that are still running.
         let finished = self.flights.iter().take_while(|flight| flight.is_finished()).count();
         self.flights.drain(..finished).try_for_each(|flight| flight.finish().map(drop))?;
-        let started = start(&self.results.iter().map(Argument::from).collect::<SmallVec<[_; 8]>>());
+        let started = start(&self.results.iter().map(Argument::from).collect::<SmallVec<_, 8>>());
         match started {
             Ok(mut next) => {
                 self.flights.append(&mut next.flights);

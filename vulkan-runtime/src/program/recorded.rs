@@ -48,7 +48,7 @@ impl Program {
         results: &[DeviceArray],
     ) -> Result<Recorded> {
         let mut call = Call::new(self, binding, Some(results))?;
-        let clear = call.status_slot().map(|to| Command::Upload { to, words: smallvec::smallvec![0; STATUS_WORDS] });
+        let clear = call.status_slot().map(|to| Command::Upload { to, words: [0; STATUS_WORDS].into() });
         let mut whole = Whole { commands: clear.into_iter().collect(), sizes: Scratch::default() };
         let limits = self.device().info().limits;
         let ending = trace::trace(self.plan(), binding, &call.wanted_layouts(), limits, &mut whole)?;

@@ -16,9 +16,9 @@ impl Slot {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Command {
-    Dispatch { kernel: u32, groups: u32, bindings: SmallVec<[(Slot, Access); 12]>, constants: SmallVec<[u32; 32]> },
+    Dispatch { kernel: u32, groups: u32, bindings: SmallVec<(Slot, Access), 12>, constants: SmallVec<u32, 32> },
     Copy { to: Rows, from: Rows, rows: u64, row_bytes: u64 },
-    Upload { to: Slot, words: SmallVec<[u32; 32]> },
+    Upload { to: Slot, words: SmallVec<u32, 32> },
 }
 
 /// One side of a copy.
@@ -48,11 +48,11 @@ impl Command {
         }
     }
 
-    pub fn accesses(&self) -> SmallVec<[(Slot, Access); 12]> {
+    pub fn accesses(&self) -> SmallVec<(Slot, Access), 12> {
         match self {
             Command::Dispatch { bindings, .. } => bindings.clone(),
-            Command::Copy { to, from, .. } => smallvec::smallvec![(to.slot, Access::Write), (from.slot, Access::Read)],
-            Command::Upload { to, .. } => smallvec::smallvec![(*to, Access::Write)],
+            Command::Copy { to, from, .. } => [(to.slot, Access::Write), (from.slot, Access::Read)].into(),
+            Command::Upload { to, .. } => [(*to, Access::Write)].into(),
         }
     }
 }

@@ -256,7 +256,7 @@ impl<S: Sink> Tracer<'_, S> {
         let what = || format!("the grid of the kernel `{}`", declared.name);
         let groups = within(groups, u64::from(GRID_WIDTH).pow(2), "workgroups", "the limit", what)? as u32;
         let bindings = bindings.iter().zip(&declared.bindings).map(|(&name, &access)| Ok((self.slot(name)?, access)));
-        let bindings: SmallVec<_> = bindings.collect::<Result<_>>()?;
+        let bindings: SmallVec<_, _> = bindings.collect::<Result<_>>()?;
         self.push(Command::Dispatch { kernel, groups, bindings, constants: self.words(constants)? })
     }
 

@@ -24,7 +24,7 @@ impl Simplifier {
     pub(super) fn fold(&mut self, b: &mut Builder, inst: InstId) -> Option<ValueId> {
         let (args, result) = (b.func[inst].args.clone(), b.func[inst].results[0]);
         let ty = b.func.ty(result);
-        let constants: Option<smallvec::SmallVec<[Const; 3]>> = args.iter().map(|&arg| b.func.as_const(arg)).collect();
+        let constants: Option<smallvec::SmallVec<Const, 3>> = args.iter().map(|&arg| b.func.as_const(arg)).collect();
         if let Some(folded) = constants.and_then(|constants| fold(&b.func[inst].op, &constants, ty)) {
             return Some(b.constant(folded));
         }
