@@ -73,7 +73,7 @@ pub fn contest(
     parts.iter().find_map(|&(part, truth)| {
         let (&Op::Compare(compare @ (Compare::Lt | Compare::Le)), &[a, b]) = func.def_op(part)? else { return None };
         // With NaN about, a comparison that fails says nothing of the opposite one.
-        let (less, more) = if truth { (a, b) } else { Some((b, a)).filter(|_| !func.ty(a).is_float())? };
+        let (less, more) = if truth { (a, b) } else { (!func.ty(a).is_float()).then_some((b, a))? };
         let (best, challenger, op) = match (is_best(less), is_best(more)) {
             (true, false) => (less, more, Binary::Max),
             (false, true) => (more, less, Binary::Min),

@@ -34,7 +34,7 @@ pub fn stages(func: &Function, fork: InstId) -> Option<Vec<InstId>> {
         if func[inst].op == Op::Store {
             stages.pop_if(|last| func[*last].op == Op::Store);
         }
-        stages.extend(Some(inst).filter(|_| matches!(func[inst].op, Op::Fork(_) | Op::Store | Op::For)));
+        stages.extend(matches!(func[inst].op, Op::Fork(_) | Op::Store | Op::For).then_some(inst));
     }
     Some(stages).filter(|stages| stages.len() > 1)
 }

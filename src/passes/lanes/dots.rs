@@ -39,7 +39,7 @@ pub(super) fn as_dots(b: &mut Builder, sum: ValueId, ranges: &mut Ranges) -> Opt
         let mut weights = [0; 4];
         members.iter().for_each(|&(term, place)| weights[place as usize] += terms[&term]);
         let factors = match other {
-            Some((other, weight)) => Some((other, weight)).filter(|_| weights == [weight; 4]),
+            Some((other, weight)) => (weights == [weight; 4]).then_some((other, weight)),
             None => pack_weights(b, weights),
         };
         if let Some((other, scale)) = factors {

@@ -36,7 +36,7 @@ fn find_pivot(func: &Function, inst: InstId) -> Option<Affine> {
     rounds.into_iter().find_map(|(fixed, start)| {
         let round: Linear = ranges.sum(func, fixed) + -start;
         let exists = ranges.solver.proves(&round) && ranges.solver.proves(&(&count - &round + -1));
-        Some(Affine { terms: vec![(fixed, 1)], constant: (-start).try_into().ok()? }).filter(|_| exists)
+        exists.then_some(Affine { terms: vec![(fixed, 1)], constant: (-start).try_into().ok()? })
     })
 }
 

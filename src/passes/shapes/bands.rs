@@ -270,8 +270,8 @@ impl Batch<'_> {
         let exchanges = bands.stages.iter().filter(|stage| !Bands::exchanged(stage).is_empty()).count();
         let mut slots =
             (0..exchanges).map(|turn| if turn + 1 == exchanges && turn % 2 == 0 { 2 } else { turn as i32 % 2 });
-        for place in 0..bands.stages.len() {
-            let slot = if Bands::exchanged(bands.stages[place]).is_empty() { None } else { slots.next() };
+        for (place, stage) in bands.stages.iter().enumerate() {
+            let slot = if Bands::exchanged(stage).is_empty() { None } else { slots.next() };
             self.run_stage(b, place, slot.unwrap_or(0), exchanges == 1);
         }
         let store_rows = |b: &mut Builder, is_at_edge: bool| {
