@@ -31,6 +31,7 @@ const PICKY: &[&str] = &[
     "interchange",
     "keep-rows",
     "loop-fission",
+    "narrow-scopes",
     "no-memset",
     "order-dimensions",
     "order-scatter",

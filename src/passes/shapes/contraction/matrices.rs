@@ -29,7 +29,9 @@ pub fn tile_matrices(func: &mut Function, fork: InstId, side: i32, least_tiles: 
     let types = operands.map(|operand| func.ty(operand.value));
     let mut shapes =
         Vec::from_iter(target.capabilities.matrices.iter().copied().filter(|shape| shape.operands == types));
-    let subgroup = target.subgroup_size().filter(|_| target.has(Feature::CooperativeMatrix) && !shapes.is_empty());
+    // Kernels for naga keep memory in single words, and a matrix reads its lines in wider units.
+    let has_matrices = target.has(Feature::CooperativeMatrix) && !shapes.is_empty() && !target.is_for_naga;
+    let subgroup = target.subgroup_size().filter(|_| has_matrices);
     let subgroup = subgroup.ok_or_else(|| refuse("the device has no cooperative matrices for its types"))? as i32;
     shapes.sort_by_key(|shape| Reverse((shape.rows * shape.columns, shape.depth)));
     let sizes = SLICE_BYTES.map(|(bytes, registers)| {
