@@ -14,6 +14,12 @@ use crate::passes::{Outcome, refusal};
 /// Gives the new loops, which are still to be made forks.
 pub fn order_scatter(func: &mut Function, inst: InstId, allowed: Allowed) -> Outcome<Vec<InstId>> {
     let array = scattered_array(func, inst).ok_or_else(|| refusal(func, inst, "it is not a scatter"))?;
+    let axes = moving_axes(func, inst, array);
+    let is_repeated = func.ancestors(inst).any(|outer| func[outer].op.is_loop());
+    if is_repeated && !axes.is_empty() && !has_moving_place(func, inst, array) {
+        // The winners of a whole array would be cleared again and again for the sake of those few.
+        return Err(refusal(func, inst, "every round stores to the same few elements"));
+    }
     let allowed = Allowed { trusted: &[array], ..allowed };
     forkify::prove(func, inst, allowed)?;
     let mut levels = vec![inst];
@@ -23,7 +29,7 @@ pub fn order_scatter(func: &mut Function, inst: InstId, allowed: Allowed) -> Out
         }
         levels.push(inner);
     }
-    let (mut searches, axes) = (Vec::new(), moving_axes(func, inst, array));
+    let mut searches = Vec::new();
     for &level in &levels {
         let (winners, search) = find_winners(func, inst, array, &axes, func[func.body_of(level)].params[0]);
         searches.push(search);
@@ -55,6 +61,16 @@ fn moving_axes(func: &Function, inst: InstId, array: ValueId) -> Vec<usize> {
         func.is_defined_in(first, inst) || stores.iter().any(|&store| func[store].args[1 + axis] != first)
     };
     (0..func.shape(array).len()).filter(moves).collect()
+}
+
+/// Whether the place of a store depends on the round of this loop, or of one inside it.
+fn has_moving_place(func: &Function, inst: InstId, array: ValueId) -> bool {
+    let (body, mut slice) = (func.body_of(inst), Slice::new(func, func.body_of(inst)));
+    for store in stores(func, inst, array) {
+        func[store].args[1..func[store].args.len() - 1].iter().for_each(|&index| slice.add_value(index));
+    }
+    let inner = func.walk(body).flat_map(|inner| func[inner].regions.iter().copied());
+    inner.chain([body]).flat_map(|region| &func[region].params).any(|&param| slice.has_value(param))
 }
 
 fn along(axes: &[usize], values: &[ValueId]) -> Values {
