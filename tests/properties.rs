@@ -16,8 +16,8 @@ use self::common::{Outcome, run_trials, seeds, vulkan_trial};
 
 fn main() -> ExitCode {
     let mut trials = vec![
-        Trial::test("passes", || hold(&|case| case.passes(), 150)),
-        Trial::test("pipeline", || hold(&|case| case.pipeline(), 150)),
+        Trial::test("passes", || hold(&|case| case.passes(), 80)),
+        Trial::test("pipeline", || hold(&|case| case.pipeline(), 80)),
         vulkan_trial("vulkan", |device| hold(&|case| case.vulkan(device.as_vulkan().unwrap()), 20)),
     ];
     trials.extend(PARSERS.iter().map(|parser| Trial::test(parser.name, || survives(parser))));

@@ -11,9 +11,10 @@ use std::rc::Rc;
 use tine::check::{self, Checked, Request};
 use tine::interpret::Options;
 use tine::ir::{self, Module};
+use tine::plan::Plan;
 use tine::source::Sources;
 use tine::values::parse_literal;
-use tine::{Argument, Array, Compiler, Device, ErrorKind, Program, Stage, Target};
+use tine::{Argument, Array, Compiler, Device, ErrorKind, Program, Stage, Target, vulkan};
 use tine_testing::checks::{interpret_bound, validate, well_formed};
 use tine_testing::values::{Given, compare_results};
 
@@ -130,7 +131,7 @@ impl Case {
 
     /// Compiled for wgpu, and then through its translator.
     pub fn run_through_naga(&self, device: &Device) -> Outcome {
-        let device = device.as_vulkan().unwrap();
+        let (device, loaded) = (device.as_vulkan().unwrap(), RefCell::new(None::<(Plan, vulkan::Program)>));
         self.each_call(true, |call, arguments| {
             if self.program.signature().bind(arguments).is_err() {
                 return Ok(());
@@ -140,7 +141,12 @@ impl Case {
                 Err(error) if error.kind() == ErrorKind::Unsupported && self.source.contains("64") => return Ok(()),
                 compiled => compiled?,
             };
-            let ending = device.load(naga::translate(compiled.plan())?)?.call(arguments);
+            let program = match loaded.take().filter(|(plan, _)| plan == compiled.plan()) {
+                Some((_, program)) => program,
+                None => device.load(naga::translate(compiled.plan())?)?,
+            };
+            let ending = program.call(arguments);
+            loaded.replace(Some((compiled.plan().clone(), program)));
             self.expect("through naga", call, arguments, ending.map_err(|error| error.to_string()))
         })
     }
