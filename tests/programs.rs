@@ -25,6 +25,8 @@ const SAMPLES: &[(&str, &[&str])] = &[
 
 /// These need floats that are not regrouped, which naga does not promise.
 const NOT_FOR_WGPU: &[&str] = &["numbers/compensated_sum"];
+/// A software driver takes long to compile these, so naga's version of them runs only on request.
+const SLOW_TO_LOAD: &[&str] = &["fusion/", "loops/", "shapes/"];
 
 fn main() -> std::process::ExitCode {
     let mut trials = Vec::new();
@@ -48,14 +50,15 @@ fn trials_of(name: String, path: PathBuf, header: Option<String>) -> impl Iterat
         let cases = cases.clone();
         Trial::test(&name, move || cases()?.iter().try_for_each(test)).with_kind(kind)
     };
+    let is_asked = std::env::var_os("TINE_CASES").is_some();
+    let is_run = is_asked || !SLOW_TO_LOAD.iter().any(|folder| name.starts_with(folder));
     let for_wgpu = (!NOT_FOR_WGPU.contains(&&*name)).then(|| {
         let cases = cases.clone();
         common::vulkan_trial(format!("{name} for wgpu"), move |device| {
-            cases()?.iter().try_for_each(|case| case.run_through_naga(device))
+            cases()?.iter().try_for_each(|case| case.run_through_naga(is_run.then_some(device)))
         })
     });
     // These take longer than the other kinds together, so most programs have them only on request.
-    let is_asked = std::env::var_os("TINE_CASES").is_some();
     let replayed = (is_asked || name.starts_with("samples/")).then(|| trial("replayed", Case::replay_its_schedule));
     let random = (is_asked || name.starts_with("schedules/")).then(|| trial("random", Case::run_random_schedules));
     [

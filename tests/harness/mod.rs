@@ -129,9 +129,9 @@ impl Case {
         })
     }
 
-    /// Compiled for wgpu, and then through its translator.
-    pub fn run_through_naga(&self, device: &Device) -> Outcome {
-        let (device, loaded) = (device.as_vulkan().unwrap(), RefCell::new(None::<(Plan, vulkan::Program)>));
+    /// Compiled for wgpu, and then through its translator. With no device, it need only be translated.
+    pub fn run_through_naga(&self, device: Option<&Device>) -> Outcome {
+        let loaded = RefCell::new(None::<(Plan, vulkan::Program)>);
         self.each_call(true, |call, arguments| {
             if self.program.signature().bind(arguments).is_err() {
                 return Ok(());
@@ -140,6 +140,9 @@ impl Case {
                 // Only a program that names a 64-bit type may be refused.
                 Err(error) if error.kind() == ErrorKind::Unsupported && self.source.contains("64") => return Ok(()),
                 compiled => compiled?,
+            };
+            let Some(device) = device.map(|device| device.as_vulkan().unwrap()) else {
+                return naga::translate(compiled.plan()).map(drop);
             };
             let program = match loaded.take().filter(|(plan, _)| plan == compiled.plan()) {
                 Some((_, program)) => program,
