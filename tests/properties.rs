@@ -64,7 +64,8 @@ fn hold(property: Property, usual_count: u64) -> Outcome {
 }
 
 fn survives(parser: &Parser) -> Outcome {
-    seeds(300).try_for_each(|seed| {
+    // Each example of IR text is a program that must first be compiled.
+    seeds(if parser.name == "ir_text" { 50 } else { 300 }).try_for_each(|seed| {
         let input = parser.damaged_example(&input(seed)[seed as usize % 2..]);
         parser.failure_on(&input).map_or(Ok(()), |report| Err(format!("TINE_SEED={seed}: {report}").into()))
     })
